@@ -10,6 +10,7 @@ from cobs import cobs
 from google.protobuf.descriptor import FieldDescriptor
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.signal import max_len_seq
 
 import rigloop_firmware
 from rigloop.boards.tools import warning_flags, write_files
@@ -17,6 +18,7 @@ from rigloop.link.agent import Agent
 from rigloop.link.framing import FrameReader, encode_frame
 from rigloop.link.port import LinkError, Port, SerialPort
 from rigloop.link.recording import Recorder
+from rigloop.link.waveforms import FEEDBACK_TAPS, maximum_length_sequence
 from rigloop.logs import read_log
 from rigloop.system import Channel
 from rigloop_codegen.errors import UserError
@@ -211,3 +213,8 @@ def test_log_time_goes_on_through_the_wrap_of_the_tick_count():
     recorder.next_tick = 2**32 - 1
     recorder.add([(2**32 - 1, []), (0, []), (1, [])])
     assert np.diff(recorder.close()[:, 0]) == pytest.approx([1e-3, 1e-3], rel=1e-5) and not recorder.lost
+
+
+def test_the_binary_sequences_are_scipys():
+    for order in FEEDBACK_TAPS:
+        np.testing.assert_array_equal(maximum_length_sequence(order), max_len_seq(order)[0])

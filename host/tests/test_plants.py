@@ -10,6 +10,7 @@ from rigloop.plants import (
     plant_from_equations,
     plant_from_lagrangian,
 )
+from rigloop.sim.motion import Motion
 from rigloop.system.ode import Solver
 from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.errors import CheckError, UserError
@@ -177,3 +178,11 @@ def test_divergence_ends_with_its_time(starts):
 def test_work_on_a_stiff_plant_is_bounded():
     with pytest.raises(CheckError, match="too stiff"):
         Solver(plant_from_equations({"x": "-1e9*x"})).solve([1.0], [0, 1], max_steps=1000)
+
+
+def test_a_motor_at_rest_stands_still_and_does_not_decay_into_denormal_numbers():
+    motion = Motion(builtin_plant("dc-motor"), 0.01)
+    motion.restart({"dangle": 1.0})
+    for _ in range(500):
+        motion.advance([0.0])
+    assert motion.state[1] == 0 < motion.state[0]

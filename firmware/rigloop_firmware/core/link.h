@@ -10,6 +10,9 @@
 /* The encoded Description, which is generated. */
 extern const uint8_t rl_description[RL_DESCRIPTION_BYTES] RL_IN_FLASH;
 
+/* Of the controller, with its tunables as built. */
+extern const uint32_t rl_controller_hash;
+
 /* Sends what it can. True if the link can take another message. */
 bool rl_link_flush(void);
 

@@ -59,13 +59,13 @@ void rl_store_load(void)
         return;
     get(0, &saved, sizeof saved);
     get(sizeof saved, staged, BYTES);
-    if (saved.build == RL_CONTROLLER_HASH)
+    if (saved.build == rl_controller_hash)
         rl_store_commit(saved.crc);
 }
 
 uint8_t rl_store_save(void)
 {
-    header saved = {RL_CONTROLLER_HASH, rl_crc16(RL_CRC_START, (const uint8_t *)rl_tunables, BYTES)};
+    header saved = {rl_controller_hash, rl_crc16(RL_CRC_START, (const uint8_t *)rl_tunables, BYTES)};
     if (!fits_eeprom())
         return RL_RESULT_UNSUPPORTED;
     put(sizeof saved, rl_tunables, BYTES);

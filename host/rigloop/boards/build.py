@@ -1,5 +1,6 @@
 """From a project to its image, which is built once and then kept."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
@@ -127,22 +128,22 @@ def build(project: Project) -> Image:
 def _build_native(project: Project) -> Path:
     """A shared library for this machine. No board is involved, so PlatformIO would only add its start-up."""
     compiler = find_program("cc")
-    units = [name for name in project.sources if name.endswith((".c", ".cpp"))]
-    flags = [
-        "-O1",
-        "-I.",
-        "-shared",
-        "-fPIC",
-        "-Wl,-Bsymbolic,--no-undefined",
-        *warning_flags(),
-        *project.flags,
-    ]
+    flags = ["-O1", "-I.", "-fPIC", *warning_flags(), *project.flags]
 
-    def make(folder: Path) -> Path:
-        write_files(folder, project.sources)
-        run_program(
-            "The build for this machine", [compiler, *flags, *units, "-o", "firmware.so", "-lm"], folder
-        )
-        return folder / "firmware.so"
+    def compiled(sources: Mapping[str, str], *options: object) -> Path:
+        def make(folder: Path) -> Path:
+            write_files(folder, headers | dict(sources))
+            command = [compiler, *flags, *sources, *options, "-o", "output"]
+            run_program("The build for this machine", command, folder)
+            return folder / "output"
 
-    return cached((project.sources, flags, stamp(compiler)), make)
+        return cached((headers, sources, flags, options, stamp(compiler)), make)
+
+    # Controllers that differ only in their numbers share all but two small files.
+    headers, own, shared = {}, {}, {}
+    for name, source in project.sources.items():
+        is_own = name == "description.c" or name.startswith("models/")
+        (headers if name.endswith(".h") else own if is_own else shared)[name] = source
+    return compiled(
+        own, compiled(shared, "-r", "-nostdlib"), "-shared", "-Wl,-Bsymbolic,--no-undefined", "-lm"
+    )

@@ -36,12 +36,13 @@ def core_sources(
 ) -> dict[str, str]:
     """What every application has: the link, its codec, the board's port, and `rl_config.h`."""
     encoded = description.SerializeToString()
+    controller_hash = description.structure_hash ^ description.tunables_hash
     own = {"PROTOCOL_HASH": f"{PROTOCOL_HASH:#x}UL", "DESCRIPTION_BYTES": len(encoded)}
     return {
         **rigloop_firmware.sources("core/*", *PORTS[board.family]),
         **generate_codec(messages.ToDevice.DESCRIPTOR, messages.ToHost.DESCRIPTOR),
         "rl_config.h": fill_in("rl_config.h", settings=own | dict(settings)),
-        "description.c": fill_in("description.c", description=encoded),
+        "description.c": fill_in("description.c", description=encoded, controller_hash=controller_hash),
     }
 
 

@@ -39,7 +39,6 @@ def rig_project(program: Program, *, standalone: bool = False) -> Project:
     description = _describe(program, _rig_hash(program))
     settings = _settings(program, wiring) | {
         "RIG_HASH": f"{description.rig_hash:#x}UL",
-        "CONTROLLER_HASH": f"{description.structure_hash ^ description.tunables_hash:#x}UL",
         "STANDALONE": int(standalone),
     }
     if board.is_virtual:

@@ -89,10 +89,10 @@ class Agent:
             except DecodeError:
                 self.reader.dropped += 1
                 continue
+            if values := (sample := event.sample).values[:]:  # by far the commonest event
+                self.samples.append((sample.tick, values))
+                continue
             match event.WhichOneof("event"):
-                case "sample":
-                    sample = event.sample
-                    self.samples.append((sample.tick, sample.values[:]))
                 case "reply":
                     self._take_reply(event.reply)
                 case "status":

@@ -7,6 +7,7 @@ its gain. A weak feedback keeps that sensor centred, and the signal grows or shr
 import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -122,7 +123,7 @@ class Exciter:
         self, excitation: Excitation, rig: Rig, sensors: Sequence[str], seconds: float, controlled: bool
     ) -> None:
         signal = excitation.signal(rig, seconds)
-        self._rows, self._rms = signal.tolist(), np.sqrt(np.mean(signal**2, axis=0)).tolist()
+        self._signal, self._rms = signal, np.sqrt(np.mean(signal**2, axis=0)).tolist()
         self._amplitude = excitation.amplitude or (AMPLITUDE_BESIDE_CONTROLLER if controlled else AMPLITUDE)
         self._levers = [Lever(actuator.limit) for actuator in rig.actuators.values()]
         self._axes = [
@@ -143,11 +144,11 @@ class Exciter:
                 axis.position = (now[axis.column] - axis.middle) / axis.half_range
                 axis.speed = (now[axis.column] - before[axis.column]) / axis.half_range / (now[0] - before[0])
             next(self._script)
-        rows, levers = self._rows, self._levers
+        first = ticks.start // ticks.step
+        rows = self._signal.take(np.arange(first, first + len(ticks)), axis=0, mode="wrap")
         return [
             lever.limit * (lever.steady + lever.level * value)
-            for tick in ticks
-            for lever, value in zip(levers, rows[tick // ticks.step % len(rows)], strict=True)
+            for lever, value in zip(cycle(self._levers), rows.ravel().tolist())
         ]
 
     def _excite(self, probes: bool) -> Generator[None]:

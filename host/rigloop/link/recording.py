@@ -59,7 +59,7 @@ class Recorder:
         self.lost = self.next_tick = 0
         self.recent: list[list[float]] = []  # the last two rows: the time, then the channels
         self._values = array("d")
-        self._format = "%.10g" + ",%.9g" * len(self.channels) + "\n"
+        self._format = "%.10g" + ",%.9g" * len(channels) + ",%d\n"
         self._path = check_new_log(path) if path else None
         self._file = None
         if self._path:
@@ -70,17 +70,21 @@ class Recorder:
             )
 
     def add(self, samples: Iterable[tuple[int, list[float]]]) -> None:
-        rows = []
+        numbers: list[float] = []
+        width, every, rate_hz, next_tick = 1 + len(self.channels), self.every, self.rate_hz, self.next_tick
         for tick, values in samples:
-            ahead = (tick - self.next_tick) % 2**32
-            if ahead < 2**31 and len(values) == len(self.channels) - 1:
-                tick, lost = self.next_tick + ahead, ahead // self.every
-                self.lost, self.next_tick = self.lost + lost, tick + self.every
-                rows.append([tick / self.rate_hz, *values, lost])
-                self._values.extend(rows[-1])
-        self.recent = (self.recent + rows)[-2:]
-        if self._file and rows:
-            self._file.write("".join([self._format % tuple(row) for row in rows]))
+            ahead = (tick - next_tick) % 2**32
+            if ahead < 2**31 and len(values) == width - 2:
+                numbers += ((next_tick + ahead) / rate_hz, *values, ahead // every)
+                next_tick += ahead + every
+        if not numbers:
+            return
+        self._values.fromlist(numbers)
+        self.lost, self.next_tick = self.lost + int(sum(numbers[width - 1 :: width])), next_tick
+        last = self._values[-2 * width :].tolist()
+        self.recent = [last[:width], last[width:]] if len(last) > width else [last]
+        if self._file:
+            self._file.write(self._format * (len(numbers) // width) % tuple(numbers))
             self._file.flush()
 
     def rows(self) -> Array:

@@ -11,21 +11,20 @@ Band = tuple[float, float]  # the lowest and the highest frequency, in Hz
 MULTISINE_LINES = 24
 MULTISINE_DRAWS = 8
 CREST_FACTOR_SAMPLES = 20_000
+FEEDBACK_TAPS = {  # the middle powers of a primitive polynomial of each order
+    5: (3,), 6: (5,), 7: (6,), 8: (7, 6, 1), 9: (5,), 10: (7,), 11: (9,), 12: (11, 10, 4), 13: (12, 11, 8),
+    14: (13, 12, 2), 15: (14,), 16: (15, 13, 4), 17: (14,), 18: (11,),
+}  # fmt: skip
 
 
 def multisine(time_s: Array, band: Band, rng: np.random.Generator) -> Array:
     """Lines spread evenly in log frequency, with the random phases that give the most power."""
     omegas = math.tau * np.geomspace(*band, MULTISINE_LINES) * rng.uniform(0.97, 1.03, MULTISINE_LINES)
-
-    def signal(times_s: Array, phases: Array) -> Array:
-        return np.asarray(
-            sum(np.sin(omega * times_s + phase) for omega, phase in zip(omegas, phases, strict=True))
-        )
-
     draws = rng.uniform(0, math.tau, (MULTISINE_DRAWS, MULTISINE_LINES))
-    return signal(
-        time_s, min(draws, key=lambda phases: np.abs(signal(time_s[:CREST_FACTOR_SAMPLES], phases)).max())
-    )
+    angles = np.outer(omegas, time_s[:CREST_FACTOR_SAMPLES])
+    peaks = np.abs(np.cos(draws) @ np.sin(angles) + np.sin(draws) @ np.cos(angles)).max(axis=1)
+    lines = zip(omegas, draws[peaks.argmin()], strict=True)
+    return np.asarray(sum(np.sin(omega * time_s + phase) for omega, phase in lines))
 
 
 def chirp(time_s: Array, band: Band, rng: np.random.Generator) -> Array:
@@ -36,13 +35,19 @@ def chirp(time_s: Array, band: Band, rng: np.random.Generator) -> Array:
     )
 
 
+def maximum_length_sequence(order: int) -> Array:
+    """As SciPy's `max_len_seq`, whose import takes longer than most simulated runs."""
+    bits = [1] * order
+    for start in range(2**order - 1 - order):
+        bits.append(sum(bits[start + tap] for tap in (0, *FEEDBACK_TAPS[order])) % 2)
+    return np.array(bits)
+
+
 def prbs(time_s: Array, band: Band, rng: np.random.Generator) -> Array:
     """A maximum-length sequence, whose power has halved at the top of the band."""
-    from scipy.signal import max_len_seq
-
     bit_s = 0.44 / band[1]
-    order = int(np.clip(math.ceil(math.log2(time_s[-1] / bit_s + 2)), 5, 20))
-    bits = max_len_seq(order)[0]
+    order = int(np.clip(math.ceil(math.log2(time_s[-1] / bit_s + 2)), min(FEEDBACK_TAPS), max(FEEDBACK_TAPS)))
+    bits = maximum_length_sequence(order)
     return np.asarray(2.0 * bits[((time_s / bit_s).astype(int) + rng.integers(len(bits))) % len(bits)] - 1)
 
 

@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from rigloop.boards.attitude import GRAVITY_M_S2
+from rigloop.boards.attitude import GRAVITY_M_S2, rotation
 from rigloop.rig.sensors import Imu
 from rigloop.rig.simulation import ImuErrors
 from rigloop.sim.bench import Kind, Wire
@@ -26,7 +25,7 @@ def draw_errors(imu: Imu, errors: ImuErrors, rng: np.random.Generator) -> Array:
     mounting = np.add(
         errors.mounting_rad or (*imu.mounting_rad, 0), rng.normal(0, errors.mounting_std_rad, 3)
     )
-    to_chip = imu.chip_to_body.T @ Rotation.from_euler("XYZ", mounting).as_matrix().T
+    to_chip = imu.chip_to_body.T @ rotation(*mounting).T
     spread = np.where(np.eye(3), errors.scale_std, errors.cross_axis_std)
     gyro = (np.eye(3) + rng.normal(0, spread)) @ to_chip
     biases = rng.normal(0, errors.bias_std, 3), rng.normal(0, GRAVITY_M_S2 * errors.start_attitude_std_rad, 3)

@@ -7,6 +7,7 @@ import numpy as np
 from rigloop.plants._mujoco import MujocoPlant
 from rigloop.system import System
 from rigloop.system.plant import Plant
+from rigloop_codegen import ops
 from rigloop_codegen.backends.tape import Stepper
 from rigloop_codegen.errors import UserError, suggest
 from rigloop_codegen.graph import Graph, rewrite
@@ -14,6 +15,18 @@ from rigloop_codegen.operations import Array
 from rigloop_codegen.passes.delays import expand_delays
 
 AnyPlant = Plant | MujocoPlant | System
+NEGLIGIBLE = 1e-60  # a state that decays stops here, before the denormal numbers that a CPU is slow with
+
+
+def _moving_and_still(graph: Graph) -> tuple[Graph, Graph]:
+    """One that steps and gives the outputs after that, and one that gives them and keeps its state."""
+    updates = {old: ops.select(abs(new) < NEGLIGIBLE, 0, new) for old, new in graph.updates.items()}
+    after = dict(zip(graph.outputs, rewrite(list(graph.outputs.values()), updates), strict=True))
+    kept = {state: state for state in graph.states}
+    return (
+        Graph(graph.inputs, after, updates, graph.parameters),
+        Graph(graph.inputs, graph.outputs, kept, graph.parameters),
+    )
 
 
 class Motion:
@@ -29,16 +42,19 @@ class Motion:
             self._mujoco = plant.stepper(dt_s)
             self.state, self.advance = self._mujoco.state, self._advance_mujoco
         else:
-            graph = expand_delays((plant.system(dt_s) if isinstance(plant, Plant) else plant).graph)
-            after = dict(
-                zip(graph.outputs, rewrite(list(graph.outputs.values()), graph.updates), strict=True)
-            )
-            self._steppers = [
-                Stepper(Graph(graph.inputs, after, graph.updates, graph.parameters)),
-                Stepper(graph),
-            ]
-            self.state, self.advance = self._steppers[0].state, self._steppers[0].step
+            # Substeps are looped over, since a graph of them all would take longer to build than to run.
+            self._substeps = plant.substeps(dt_s) if isinstance(plant, Plant) else 1
+            system = plant.system(dt_s / self._substeps) if isinstance(plant, Plant) else plant
+            self._steppers = [Stepper(graph) for graph in _moving_and_still(expand_delays(system.graph))]
+            self.state = self._steppers[0].state
+            self.advance = self._advance_by_parts if self._substeps > 1 else self._steppers[0].step
         self._initial = self.state.copy()
+
+    def _advance_by_parts(self, inputs: Array) -> Array:
+        step = self._steppers[0].step
+        for _ in range(self._substeps - 1):
+            step(inputs)
+        return step(inputs)
 
     def _advance_mujoco(self, inputs: Array) -> Array:
         self._mujoco.step(inputs)

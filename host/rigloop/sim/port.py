@@ -1,14 +1,12 @@
 """An emulated board as a serial port with its own clock."""
 
-from ctypes import addressof, memmove, string_at
-
 from rigloop.boards.build import Image
 from rigloop.link.port import Port
 from rigloop.sim.bench import Bench, Emulator
 from rigloop.sim.cable import Cable
 from rigloop_codegen.errors import CheckError
 
-RX_BYTES = Bench.rx.size
+RX_BYTES, TX_BYTES = Bench.rx.size, Bench.tx.size
 
 
 def emulator_for(image: Image, counted: str | None = None) -> Emulator:
@@ -34,8 +32,8 @@ class EmulatedPort(Port):
         self.board = emulator.image.board
         self.name = f"sim:{self.board.name}"
         self.bench.step_us = step_us
-        self._now_us = 0
-        self._rx, self._tx = addressof(self.bench.rx), addressof(self.bench.tx)
+        self._now_us = self._booted_us = 0
+        self._rx, self._tx = (memoryview(line).cast("B") for line in (self.bench.rx, self.bench.tx))
         emulator.reset()
 
     def now_s(self) -> float:
@@ -46,11 +44,13 @@ class EmulatedPort(Port):
         self._step()
         while self._now_us < end_us:
             self._step()
+        self._collect()
 
     def read(self, timeout_s: float) -> bytes:
         end_us = self._now_us + 1e6 * timeout_s
         while not self.cable.to_host and self._now_us < end_us:
             self._step()
+            self._collect()
         return self.cable.take()
 
     def write(self, data: bytes) -> None:
@@ -61,6 +61,7 @@ class EmulatedPort(Port):
                 self._run_board()
             finally:
                 self.bench.step_us = step_us
+            self._collect()
 
     def close(self) -> None:
         self.emulator.close()
@@ -71,15 +72,23 @@ class EmulatedPort(Port):
 
     def _run_board(self) -> None:
         bench, waiting = self.bench, self.cable.to_device
+        if self._now_us < self._booted_us:
+            waiting.clear()
+            return
         if waiting:
-            data = bytes(waiting[: RX_BYTES - bench.rx_length])
-            memmove(self._rx + bench.rx_length, data, len(data))
+            data = waiting[: RX_BYTES - bench.rx_length]
+            self._rx[bench.rx_length : bench.rx_length + len(data)] = data
             bench.rx_length += len(data)
             del waiting[: len(data)]
         self.emulator.step()
-        if bench.tx_length:
-            self.cable.from_device(string_at(self._tx, bench.tx_length))
-            bench.tx_length = 0
+        if bench.tx_length > TX_BYTES // 2:
+            self._collect()
         if bench.crashed:
             self.emulator.image.check_fit(bench.stack_bytes)
             raise CheckError(f"The firmware crashed on the emulated {self.board.name}.")
+
+    def _collect(self) -> None:
+        """Puts what the board has sent on the cable."""
+        if length := self.bench.tx_length:
+            self.cable.from_device(bytes(self._tx[:length]))
+            self.bench.tx_length = 0

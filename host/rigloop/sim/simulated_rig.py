@@ -63,7 +63,7 @@ class SimulatedRig(EmulatedPort):
         step_us = step_length_us(program, plant)
         super().__init__(emulator, step_us, seed)
         self.rig, self.hands_off = program.rig, False
-        self.step_s = step_us / 1e6
+        self._step_us, self.step_s = step_us, step_us / 1e6
         self._starts, self._noises = np.random.default_rng(seed).spawn(2)
         self._motion, self._harness = Motion(plant, self.step_s), Harness(program, plant, self.step_s)
         harness, bench = self._harness, self.bench
@@ -72,14 +72,14 @@ class SimulatedRig(EmulatedPort):
         self._settings = {
             stepper: stepper.tape.graph.parameter_values for stepper in (self._drive, self._sense)
         }
-        self._to_board = np.ctypeslib.as_array(bench.inputs)[: harness.sense.output_size]
         self._from_board = np.ctypeslib.as_array(bench.outputs)[: len(harness.from_board)]
-        self._sensed = np.zeros(harness.sense.input_size)
+        self._sensed, self._driven = np.zeros(harness.sense.input_size), np.zeros(harness.drive.output_size)
         ends = np.cumsum([len(plant.output_names), len(harness.noise)])
+        self._plant_inputs, self._drives = np.split(self._driven, [len(plant.input_names)])
         self._outputs, self._noise, self._registers = np.split(self._sensed, ends)
+        self._to_board = np.ctypeslib.as_array(bench.inputs)[: harness.sense.output_size]
         self._noise_rows = self._draw_noise()
         self._has_registers = any(wire.kind is Kind.I2C_BYTE for wire in harness.from_board)
-        self._drives, self._input_count = np.zeros(harness.drive.output_size), len(plant.input_names)
         self._most_counts = min(MAX_COUNTS_PER_S, MAX_COUNTS_A_TICK * self.rig.rate_hz) * self.step_s
         self._events: list[tuple[float, int, Callable[[], object]]] = []
         self._planned: list[tuple[float, Callable[[], object]]] = []
@@ -87,7 +87,7 @@ class SimulatedRig(EmulatedPort):
         self._next_start: Mapping[str, float] | None = None
         self._operator: Iterator[None] | None = None
         self._held = self._needs_homing = self._running = False
-        self._released_us = self._reset_until_us = 0
+        self._released_us = 0
         self.put_at_start()
 
     @property
@@ -99,7 +99,7 @@ class SimulatedRig(EmulatedPort):
     @property
     def drives(self) -> dict[str, float]:
         """What each actuator's pins asked for in the last step, in its own units."""
-        return dict(zip(self.rig.actuators, self._drives[self._input_count :].tolist(), strict=False))
+        return dict(zip(self.rig.actuators, self._drives.tolist(), strict=False))
 
     @property
     def levels(self) -> list[float]:
@@ -154,7 +154,7 @@ class SimulatedRig(EmulatedPort):
         self.emulator.reset(RESETS[cause])
         self.bench.state = messages.STATE_IDLE
         self._from_board[:] = 0
-        self._reset_until_us = self._now_us + (0 if self.bench.boot_address else round(1e6 * boot_s))
+        self._booted_us = self._now_us + (0 if self.bench.boot_address else round(1e6 * boot_s))
 
     def stall(self, seconds: float) -> None:
         """The main loop stands still, as in a slow computation. Interrupts and outputs go on."""
@@ -164,7 +164,7 @@ class SimulatedRig(EmulatedPort):
     def set_clock(self, clock_us: int) -> None:
         """Moves the board's microsecond count, to try its wrap at 2**32."""
         self.bench.new_clock_us = clock_us
-        self._step()
+        self.sleep(0)
 
     def put_at_start(self) -> bool:
         if self.hands_off:
@@ -190,10 +190,10 @@ class SimulatedRig(EmulatedPort):
         self._next_start = None
         self._update_inputs()
         encoders = [i for i, wire in enumerate(self._harness.to_board) if wire.kind is Kind.QUADRATURE]
-        if counts := np.abs(self._to_board - before)[encoders].max(initial=0):
+        if counts := np.abs(before - self._to_board)[encoders].max(initial=0):
             self.sleep(counts / HAND_COUNTS_PER_S + 3 * self.rig.dt_s)
         elif not self.board.is_virtual:
-            self._step()
+            self.sleep(0)
 
     def _nominal_start(self) -> dict[str, float]:
         believed = {self._harness.source(name): value for name, value in self.rig.start.items()}
@@ -227,41 +227,39 @@ class SimulatedRig(EmulatedPort):
 
     def _draw_noise(self) -> Iterator[ArrayLike]:
         while True:
-            yield from self._noises.standard_normal((NOISE_ROWS, self._noise.size))
+            yield from self._noises.standard_normal((NOISE_ROWS, len(self._noise)))
 
     def _update_inputs(self) -> None:
-        if self._noise.size:
-            self._noise[:] = next(self._noise_rows)
+        """Here and in `_step`, `[...]` copies in half the time of `[:]`."""
+        if self._harness.noise:
+            self._noise[...] = next(self._noise_rows)
         if self._has_registers:
-            self._registers[:] = self._from_board
-        self._to_board[:] = self._sense.step(self._sensed)
-
-    def _run_board(self) -> None:
-        if self._now_us >= self._reset_until_us:
-            super()._run_board()
-        else:
-            self.cable.to_device.clear()
+            self._registers[...] = self._from_board
+        self._to_board[...] = self._sense.step(self._sensed)
 
     def _step(self) -> None:
         while self._events and self._events[0][0] <= self._now_us:
+            self._collect()  # the event may be a fault of the cable
             heapq.heappop(self._events)[2]()
         self._run_board()
-        state = self.bench.state
-        if (state == RUNNING) != self._running:
-            self._running = not self._running
-            if self._running:
-                self._release()
-        if state == ARMING or self._operator:
-            self._operate(state == ARMING)
-        self._drives = self._drive.step(self._from_board)
+        if self.bench.state != RUNNING or not self._running:
+            self._follow(self.bench.state)
+        self._driven[...] = self._drive.step(self._from_board)
         if not self._held:
-            self._outputs[:] = self._motion.advance(self._drives[: self._input_count])
+            self._outputs[...] = self._motion.advance(self._plant_inputs)
         self._update_inputs()
-        self._now_us += self.bench.step_us
+        self._now_us += self._step_us
+
+    def _follow(self, state: int) -> None:
+        """What the person at the rig does about the device's state."""
+        if state == RUNNING:
+            self._release()
+        self._running = state == RUNNING
+        self._operate(state == ARMING)
 
     def _release(self) -> None:
         self._let_go()
-        self._released_us = self._now_us
+        self._running, self._released_us = True, self._now_us
         planned, self._planned = self._planned, []
         for run_time_s, action in planned:
             self.at(run_time_s, action)

@@ -71,6 +71,8 @@ def _imu(code: Wiring, i: int, name: str, imu: Imu) -> None:
         f"rl_imu_result result_{i} = rl_imu_read(&{part}, {imu.address:#x}, rl_values + {counts[0]});",
         f"rl_values[{moving}] = moving;",
         f"if (result_{i} == RL_IMU_LOST) rl_end(RL_REASON_SENSOR_LOST, {i});",
+    ]
+    code.after_read += [  # it takes an AVR over a millisecond, which must not come between two readings
         f"if (result_{i} == RL_IMU_READ) run_{stage.name}(&{stage.name}, rl_values);",
         "else rl_arming_disturb();",
     ]
