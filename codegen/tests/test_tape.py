@@ -57,6 +57,20 @@ def test_parameters_for_each_lane():
         assert_allclose(tape.run(inputs, per_lane=values).outputs[8], expected, atol=1e-10, err_msg=seed)
 
 
+@pytest.mark.parametrize("lanes", [1, 8, 32])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_sparse_product_matches_the_dense_one(lanes, dtype):
+    rng = np.random.default_rng(0)
+    rows, columns, values = rng.integers(5, size=30), rng.integers(7, size=30), rng.normal(size=30)
+    matrix, inputs = np.zeros((5, 7)), rng.normal(size=(11, 7))
+    np.add.at(matrix, (rows, columns), values)
+    x = ops.input("x", 7)
+    graph = Graph([x], {"y": ops.scatter(ops.parameter("w", values) * ops.sin(x)[columns], rows, 5)})
+    for per_lane in ([], ["w"]):
+        tape = Tape(graph, dtype=dtype, lanes=lanes, per_lane=per_lane)
+        assert_allclose(tape.map(inputs), np.sin(inputs) @ matrix.T, atol=1e-5)
+
+
 @pytest.mark.parametrize("lanes", [1, 32])
 @pytest.mark.parametrize("stateful", [False, True])
 def test_gradient_through_time_matches_differences(lanes, stateful):

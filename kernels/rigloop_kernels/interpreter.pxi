@@ -22,6 +22,7 @@ cpdef enum Opcode:
     SPREAD        # out[i, :] = a[i]
     GATHER        # out[i] = a[indices[b + i]], in rows `inner` long
     SCATTER       # out[indices[b + i]] += a[i], in rows `inner` long
+    SPARSE        # out[indices[c + 2 i]] += a[i] b[indices[c + 2 i + 1]], likewise; `inner` > 1
     LOOKUP        # out = row b of a, which has `rows` rows; `inner` lanes; c: whether a is shared
     DEPOSIT       # row b of out = a; the transpose of LOOKUP
     PRODUCT       # out[rows, count] = a[rows, inner] @ b + c, with c < 0 for none
@@ -126,6 +127,26 @@ cdef inline void copy_row(real* out, const real* a, Py_ssize_t count) noexcept n
         memcpy(out + i, a + i, 8 * sizeof(real))
 
 
+cdef inline void add_rows(real* out, const real* a, const real* b, const int32_t* indices, Py_ssize_t count,
+                          Py_ssize_t inner, bint weighted) noexcept nogil:
+    """SPARSE, or without weights SCATTER."""
+    cdef Py_ssize_t i, lane
+    cdef real* target
+    cdef const real* source = b
+    cdef vector term
+    for i in range(count):
+        target = out + indices[0] * inner
+        if weighted:
+            source = b + indices[1] * inner
+        lane = 0
+        while lane < inner:
+            term = vector_at(a + lane)[0]
+            vector_at(target + lane)[0] += term * vector_at(source + lane)[0] if weighted else term
+            lane += vector_width()
+        a += inner
+        indices += 1 + weighted
+
+
 cdef void move(const Workspace* space, const Instruction* step) noexcept nogil:
     """The instructions that rearrange or add up values."""
     cdef real* out = space.values + step.out
@@ -147,11 +168,13 @@ cdef void move(const Workspace* space, const Instruction* step) noexcept nogil:
         else:
             for i in range(count):
                 copy_row(out + i * inner, a + indices[i] * inner, inner)
-    elif op == SCATTER:
-        indices += step.b
+    elif op == SCATTER and inner == 1:
         for i in range(count):
-            for lane in range(inner):
-                out[indices[i] * inner + lane] += a[i * inner + lane]
+            out[indices[step.b + i]] += a[i]
+    elif op == SCATTER:
+        add_rows(out, a, NULL, indices + step.b, count, inner, False)
+    elif op == SPARSE:
+        add_rows(out, a, space.values + step.b, indices + step.c, count, inner, True)
     elif op == LOOKUP:
         for lane in range(inner):
             row = row_index(space.values[step.b + lane], step.rows) * count

@@ -104,7 +104,8 @@ class Assembly:
         nodes = in_order(roots)
         uses = Counter([arg for node in nodes for arg in reads.get(node, node.args)] + results)
         fused = {node: product for node in nodes if (product := self._fusable(node, uses)) is not None}
-        absorbed = set(fused.values())
+        sparse = {node: pair for node in nodes if (pair := self._sparse_factors(node, uses))}
+        absorbed = {*fused.values(), *(n for node, pair in sparse.items() for n in (node.args[0], pair[1]))}
         owners: dict[Node, Node] = {}  # the step value whose place each node lies in
         for node in nodes:
             if node in absorbed or node in self._offsets:
@@ -127,6 +128,10 @@ class Assembly:
             elif node in fused:
                 operands = (*fused[node].args, *(arg for arg in node.args if arg is not fused[node]))
                 self._multiply_add(program, node, fused[node], operands[2])
+            elif node in sparse:
+                weights, gathered = sparse[node]
+                operands = (weights, gathered.args[0])
+                self._sparse_product(program, node, weights, gathered)
             else:
                 self._operation(program, node)
             for owner in (owners[arg] for arg in operands if arg in owners):
@@ -143,6 +148,24 @@ class Assembly:
                 if matrix or arg.op is Op.MUL:
                     return arg
         return None
+
+    def _sparse_factors(self, node: Node, uses: Counter[Node]) -> tuple[Node, Node] | None:
+        """w and x[j] of scatter(w * x[j]), which one instruction computes."""
+        stage = self._lowering.stage
+        if node.op is Op.SCATTER and self._lowering.width(node) > 1:
+            product = node.args[0]
+            pairs = (product.args, product.args[::-1]) if product.op is Op.MUL and uses[product] == 1 else ()
+            for weights, gathered in pairs:
+                if gathered.op is Op.GATHER and uses[gathered] == 1 and stage(gathered) is stage(node):
+                    return weights, gathered
+        return None
+
+    def _sparse_product(self, program: Program, node: Node, weights: Node, gathered: Node) -> None:
+        out, lanes, source = self._offsets[node], self._lanes, self._offsets[gathered.args[0]]
+        _emit(program, "zero", out, 0, node.size * lanes)
+        at = len(self.indices)
+        _emit(program, "sparse", out, self._offset(weights, lanes), weights.size, source, at, inner=lanes)
+        self.indices += np.column_stack([node.data, gathered.data]).ravel().tolist()
 
     def _multiply_add(self, program: Program, node: Node, product: Node, addend: Node) -> None:
         width, out = self._lowering.width(node), self._offsets[node]
