@@ -17,7 +17,7 @@ from rigloop.tasks.compare import compare
 from rigloop.tasks.fit import fit
 from rigloop.tasks.predict import predict
 from rigloop_codegen import ops
-from rigloop_codegen.errors import CheckError
+from rigloop_codegen.errors import CheckError, UserError
 from rigloop_codegen.graph import Graph
 
 PLANT = [0, 0.5, 0.3], [1, -1.2, 0.5]
@@ -140,6 +140,9 @@ def test_predict_gives_a_row_for_each_row_and_reads_outputs_in_the_warm_up_only(
     assert "never overwritten" in cli("predict", model, saved(log), "-o", saved(log), code=2)["error"]
     other = saved(log, "other.csv")
     assert "never overwritten" in cli("predict", model, saved(log), "-o", other, code=2)["error"]
+    (tmp_path / "rig.txt").write_text("0 1.5\n1 2.5\n")
+    for precious in (tmp_path / "rig.txt", model):
+        assert "never overwritten" in cli("predict", model, other, "-o", precious, code=2)["error"]
     cli("predict", model, other, "-o", output)
     slow = saved(log | {"time": 2 * log["time"]})
     assert "--resample 100" in cli("predict", model, slow, "-o", output, code=2)["error"]
@@ -152,6 +155,17 @@ def test_a_model_of_runs_from_rest_starts_at_rest(kind, settings):
     u = np.append(np.zeros(20), np.repeat(np.random.default_rng(0).uniform(3, 6, 160), 20))
     log = {"u": u, "y": signal.lfilter([0, 0.05], [1, -0.95], u)}
     np.testing.assert_allclose(predict(fit(log, "u", "y", kind, **settings), log)["y"], log["y"], atol=0.01)
+
+
+def test_a_log_in_another_unit_is_refused():
+    volts, same, millivolts = (
+        {f"a [{unit}]": record(0)["a"], "y": record(0)["y"]} for unit in ("V", "Volt", "mV")
+    )
+    system = fit([volts, same], "a", "y", "fir", history=1)
+    with pytest.raises(UserError, match="'a' in mV, and the model in V"):
+        predict(system, millivolts)
+    with pytest.raises(UserError, match="'a' in mV"):
+        fit([volts, millivolts], "a", "y", "fir")
 
 
 def test_a_diverging_model_is_reported_with_its_time():

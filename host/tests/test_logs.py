@@ -1,4 +1,5 @@
 import csv
+import os
 
 import numpy as np
 import pandas as pd
@@ -52,6 +53,15 @@ FORMS = {
     "quoted thousands": "time,x,y\n" + lines('{},"{:,}",{}'),
     "units in cells": "time,x,y\n" + lines("{}s,{} m,{}V"),
     "total row": CLEAN + "Total,1233.875,100\n",
+    "PlatformIO's stamps": "10:00:00.000 > x,y\n" + lines("10:00:0{:.3f} > {},{}"),
+    "a terminal's stamps": lines("[2024-03-04 10:00:0{:.3f}] x={} y={}"),
+    "colours": "time,x,y\n" + lines("\x1b[0;32m{},{},{}\x1b[0m"),
+    "printed tuples": "('time', 'x', 'y')\n" + lines("({}, {}, {})"),
+    "printed bytes": "time,x,y\n" + lines("b'{},{},{}\\r\\n'"),
+    "JSON lines": lines('{{"t": {}, "x": {}, "y": {}}}'),
+    "labels as fields": lines("t {} x {} y {}"),
+    "pandas' durations": "time,x,y\n" + lines("0 days 00:00:0{:.2f},{},{}"),
+    "hexadecimal": "millis(),x,y\n" + lines("{:.0f},{},{:#x}", [(1e3 * t, x, int(y)) for t, x, y in ROWS]),
     "a column of words": "time,mode,x,y\n" + lines("{},run,{},{}"),
 }
 
@@ -78,6 +88,8 @@ def test_ordinary_forms_need_no_option(read, form):
         ("time,x\n5012,1\n5022,2\n5033,3\n", "no unit.*--time-unit"),
         ("time,x\n45355.5,1\n45355.500115741,2\n45355.500231481,3\n", "spreadsheet's date"),
         ("time,x\n0,1\n10,2\n20,3\n", "no unit.*--time-unit"),
+        ("time,x\n2000000000,1\n2000010000,2\n2000020000,3\n", "no unit.*--time-unit"),
+        ("time,x\n0,1\n,2\n2,3\n", "line 3 has no time.*--missing drop"),
         ("a,a\n1,2\n3,4\n", "2 columns named 'a'"),
         ("a,b\n1 V,2\n3 mV,4\n", "line 3.*changes its unit"),
         ("time,x\n0,1\n1,2\n".encode("utf-16"), "--encoding"),
@@ -99,12 +111,35 @@ def test_the_named_options_settle_those_cases(read):
 
 def test_what_the_reader_skips_or_assumes_is_logged(read, caplog):
     assert read("time,x\n0.0,1\n10.0,2\nready\n20.0,3\n").dt_s == 10
-    assert "Skipped 1 lines" in caplog.text and "read as seconds" in caplog.text
+    assert "Skipped line 4" in caplog.text and "read as seconds" in caplog.text
     assert read("time,x\n0,1\n10,2\n20,3\n", dt=0.01).dt_s == 0.01
 
 
 def test_a_value_cut_short_at_the_end_is_dropped(read):
     assert read("a,b\n" + "1,12.75\n" * 20 + "1,1")["b"].tolist() == [12.75] * 20
+
+
+def test_a_number_that_lost_its_start_is_dropped(read):
+    rows = "".join(f"{-43.5 - k / 4:.2f},1\n" for k in range(12))
+    assert read(f"91,1\n{rows}7,1\n{rows}")["c1"].max() == -43.5
+    assert read(f"0,1\n{rows}")["c1"][0] == read(f"a,b\n91,1\n{rows}")["a"][0] - 91 == 0
+
+
+def test_vectors_and_shared_labels_become_channels_of_their_own(read):
+    log = read("Accel X: 1, Y: 2\nGyro X: 3, Y: 4\nmag: 5, 6\n" * 4)
+    assert log.names == ["Accel X", "Accel Y", "Gyro X", "Gyro Y", "mag[0]", "mag[1]"]
+    assert log.columns(log.names).tolist() == [[1, 2, 3, 4, 5, 6]] * 4
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_quick_ways_read_what_the_slow_one_does(read, form, monkeypatch):
+    monkeypatch.setattr("rigloop.logs.rows.FEWEST_FOR_ARROW", 0)
+    monkeypatch.setattr("rigloop.logs.cells.BLOCK_CELLS", 2)
+    test_ordinary_forms_need_no_option(read, form)
+
+
+def test_unix_times_give_a_round_step(read):
+    assert read("time,x\n" + "".join(f"1700000000.0{k},1\n" for k in range(9))).dt_s == 0.01
 
 
 def test_a_temperature_called_t_is_not_the_time(read):
@@ -117,6 +152,9 @@ def test_a_missing_value_is_refused_held_or_dropped(read):
         read(text).columns(["x"])
     assert read(text, missing="hold")["x"].tolist() == [1, 1, 3, 4]
     assert read(text, missing="drop").time_s.tolist() == [0, 2, 3]
+    assert read("time,x\n0,1\n,2\n0.2,3\n", missing="drop").notes == (
+        "Dropped 1 of 3 rows, which lack a time.",
+    )
 
 
 def test_a_wrong_name_gets_the_nearest(read):
@@ -128,12 +166,15 @@ def test_formulas_take_names_with_spaces_and_units(read):
     log = read("time,Goal Pos (m),Pos\n0,5,1\n0.5,5,2\n1,7,4\n", derive=["error=Goal Pos - Pos"])
     assert log["error"].tolist() == log["Goal Pos (m) - Pos"].tolist() == [4, 3, 3]
     assert log.select(["next(Pos) - Pos"]).columns(["next(Pos) - Pos"]).ravel().tolist() == [1, 2]
+    assert read("a\n1\n2\n3\n", derive="b=next(a, 2), c=a*pi").columns("bc", slice(1)).tolist() == [
+        [3, np.pi]
+    ]
     assert "__import__('os').getcwd() + Pos" not in log
 
 
 def test_the_rate_of_an_angle_is_small_across_half_a_turn():
-    log = read_log({"angle": [3.13, -3.13]}, dt=0.01)
-    assert log["rate(unwrap(angle))"][1] == pytest.approx(2.32, abs=0.01)
+    log = read_log({"angle": [np.nan, 3.13, -3.13]}, dt=0.01)
+    assert log["rate(unwrap(angle))"][2] == pytest.approx(2.32, abs=0.01)
 
 
 def test_every_container_gives_the_same_log(tmp_path):
@@ -147,6 +188,7 @@ def test_every_container_gives_the_same_log(tmp_path):
     assert len(logs) == 6
     for log in logs:
         np.testing.assert_array_equal(log.columns(["time", "x", "y"]), ROWS)
+    assert read_log(timed["x"]).columns(["time", "x"]).tolist() == [list(row[:2]) for row in ROWS]
     (tmp_path / "log.parquet").write_bytes(b"PAR1 broken")
     with pytest.raises(UserError, match="cannot be read"):
         read_logs(tmp_path)
@@ -231,7 +273,7 @@ def test_any_text_gives_a_log_or_a_message(tmp_path_factory, pieces):
         ),
         ("plotjuggler_sparse_rows.csv", {}, 4911, 0.00127, "/joint_states/joint0/effort", "", 0, 0),
         ("putty_label_value.txt", {"dt": 0.1}, 293, 0.1, "Thrust", "lbs", 0.03, -1.18),
-        ("putty_units_inline.log", {"dt": 0.1}, 273, 0.1, "c1", "N", -43.91, 8.03),
+        ("putty_units_inline.log", {"dt": 0.1}, 272, 0.1, "c1", "N", -43.91, 8.03),
         ("scope_picoscope.csv", {}, 7817, 1.28e-6, "Channel A", "V", -0.00045778, 0.02487259),
         ("scope_rigol.csv", {}, 1200, 2e-5, "CH2", "Volt", -3.68, 3.68),
         ("scope_tektronix.CSV", {}, 2500, 4e-5, "CH1", "V", 0.36, 0.36),
@@ -279,3 +321,13 @@ def test_inspect_reports_ranges_and_what_looks_wrong(cli, tmp_path):
     for part in ("Gaps in time: 1", "'<script>' is constant", "'angle' wraps", "line 52"):
         assert part in " ".join(result["warnings"])
     assert "<script>" not in (tmp_path / "log.html").read_text()
+
+
+def test_no_page_takes_the_place_of_a_recording_a_pipe_or_a_link(cli, tmp_path):
+    (log := tmp_path / "capture").write_text(CLEAN)
+    os.mkfifo(tmp_path / "pipe")
+    assert "never overwritten" in cli("inspect", log, "--report", log, code=2)["error"]
+    assert "a device" in cli("inspect", log, "--report", tmp_path / "pipe", code=2)["error"]
+    (tmp_path / "link").symlink_to(tmp_path / "target")
+    write_csv(tmp_path / "link", ["a"], np.ones((1, 1)))
+    assert (tmp_path / "target").read_text() == "a\n1.0\n" and log.read_text() == CLEAN

@@ -1,7 +1,6 @@
 """Logs that already hold numbers: Parquet, MATLAB and NumPy files, DataFrames and arrays."""
 
 import zipfile
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,6 @@ from rigloop.logs.options import MAX_FILE_BYTES, LogOptions, check_size
 from rigloop.logs.table import Column, Table, default_headers
 from rigloop_codegen.errors import UserError, suggest
 from rigloop_codegen.operations import Array
-
-SUFFIXES = (".parquet", ".pq", ".mat", ".npz", ".npy")
 
 
 def read_binary(path: Path, options: LogOptions) -> list[Table]:
@@ -47,6 +44,7 @@ def read_binary(path: Path, options: LogOptions) -> list[Table]:
 
 
 def from_frame(source: str, frame: Any) -> Table:
+    frame = frame.to_frame() if frame.ndim == 1 else frame
     check_size(source, *frame.shape)
     columns = [_column(source, str(name), series) for name, series in frame.items()]
     if frame.index.name is not None or frame.index.dtype.kind in "mM":
@@ -103,7 +101,7 @@ def _table(source: str, arrays: Mapping[str, Array], constants: dict[str, float]
 
 
 def _require_one_length(source: str, lengths: Mapping[str, int], what: str) -> None:
-    if len(Counter(lengths.values())) > 1:
+    if len(set(lengths.values())) > 1:
         listed = ", ".join(f"{name} {length}" for name, length in lengths.items())
         raise UserError(
             f"{source}: the variables have different numbers of {what} ({listed}). "
@@ -117,5 +115,7 @@ def _column(source: str, name: str, values: Any) -> Column:
         return Column(name, (values - values[:1]) / np.timedelta64(1, "s"), "s", is_clock=True)
     if values.dtype.kind in "fiub":
         return Column(name, np.asarray(values, dtype=np.float64), is_count=values.dtype.kind in "iu")
+    if values.dtype.kind == "c":  # its text would read as a number with the unit j
+        return Column(name, np.full(len(values), np.nan))
     cells = [str(cell).strip() for cell in values]
     return read_column(name, cells, None, lambda row: f"{source}, row {row + 1}")

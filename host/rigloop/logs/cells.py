@@ -14,11 +14,12 @@ from rigloop_codegen.operations import Array
 NUMBER = r"[-+−]?(?:(?:\d+(?:[.,'’ \xa0\u202f]\d{3})*(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?|(?i:inf|nan)\b)"  # noqa: RUF001
 SUFFIX = r"[^\W\d_][\w/^²³]{0,7}|%|°[CF]?"
 QUANTITY = re.compile(rf"({NUMBER})\s?({SUFFIX})?")
-CLOCK = re.compile(r"(?:(\d+):)?(\d\d?):(\d\d(?:[.,]\d+)?)(?: ?([AaPp])[Mm])?")
+CLOCK = re.compile(r"(?:0 days )?(?:(\d+):)?(\d\d?):(\d\d(?:[.,]\d+)?)(?: ?([AaPp])[Mm])?")
 DATE = re.compile(
     r"(?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?,? \d{4})"
     r"(?:,?[ T]\d\d?:\d\d.*)?"
 )
+HEXADECIMAL = re.compile(r"0[xX][\da-fA-F]{1,16}")
 LEDGER_NEGATIVE = re.compile(r"\(([\d.,]+)\)|([\d.,]+)-")  # (1.5) or 1.5-
 MISSING = frozenset({"", "-", "--", "?", "na", "n/a", "#n/a", "null", "none", "nat"})
 TRUTH = {"true": 1.0, "false": 0.0}
@@ -26,9 +27,12 @@ COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 WITHOUT_GROUPING = str.maketrans({"−": "-"} | dict.fromkeys("'’ \xa0\u202f"))  # noqa: RUF001
 OTHER_MARK = {".": ",", ",": "."}
 DAY_S = 86_400
+BLOCK_CELLS = 2048  # an odd cell sends only its own block the slow way
 
 
 def _plain(cell: str) -> str:
+    if HEXADECIMAL.fullmatch(cell):
+        return str(int(cell, 16))
     negative = LEDGER_NEGATIVE.fullmatch(cell)
     return (
         f"-{negative[1] or negative[2]}" if negative else cell.replace("\uff0e", ".").replace("\uff0d", "-")
@@ -63,21 +67,46 @@ def ambiguous(place: str, cell: str) -> UserError:
 
 def read_column(header: str, cells: Sequence[str], mark: str | None, place: Callable[[int], str]) -> Column:
     """`mark` is the file's decimal mark, if it is known. Cells that hold no number become NaN."""
-    first = next((cell for cell in cells if is_value(cell)), "")
+    first = cells[0] if cells and is_value(cells[0]) else next(filter(is_value, dict.fromkeys(cells)), "")
+    if not first:
+        return Column(header, np.full(len(cells), np.nan))
     if CLOCK.fullmatch(first):
         return Column(header, clock_seconds(cells), "s", is_clock=True)
     if DATE.fullmatch(first) and not QUANTITY.fullmatch(first):
         return Column(header, _date_seconds(cells, place), "s", is_clock=True)
-    joined = "\n".join(cells)
     mark = decimal_mark(cells[:: len(cells) // 200 + 1]) or mark
-    if "_" not in joined and not (mark == "," and "." in joined):
-        try:
-            plain = joined.replace(",", ".") if mark == "," else joined
-            return Column(header, np.array([float(cell or "nan") for cell in plain.split("\n")]))
-        except ValueError:
-            pass
     values, unit = np.full(len(cells), np.nan), None
-    for row, cell in enumerate(map(_plain, cells)):
+    for start in range(0, len(cells), BLOCK_CELLS):
+        block = slice(start, start + BLOCK_CELLS)
+        if unit or (plain := _plain_numbers(cells[block], mark)) is None:
+            unit = _read_each(header, cells, block, values, mark, unit, place)
+        else:
+            values[block], unit = plain, unit if np.isnan(plain).all() else ""
+    return Column(header, values, unit or "", is_count=first.isdigit())
+
+
+def _plain_numbers(cells: Sequence[str], mark: str | None) -> Array | None:
+    joined = "\n".join(cells)
+    if "_" in joined or (mark == "," and "." in joined):
+        return None
+    cells = joined.replace(",", ".").split("\n") if mark == "," else cells
+    try:
+        return np.array([cell or "nan" for cell in cells], dtype=np.float64)
+    except ValueError:
+        return None
+
+
+def _read_each(
+    header: str,
+    cells: Sequence[str],
+    rows: slice,
+    values: Array,
+    mark: str | None,
+    unit: str | None,
+    place: Callable[[int], str],
+) -> str | None:
+    """Fills in the values of these rows, and gives the column's unit so far."""
+    for row, cell in enumerate(map(_plain, cells[rows]), rows.start):
         if not (match := QUANTITY.fullmatch(cell)):
             values[row] = TRUTH.get(cell.lower(), np.nan)
             continue
@@ -97,7 +126,7 @@ def read_column(header: str, cells: Sequence[str], mark: str | None, place: Call
             values[row] = float(number.replace(OTHER_MARK[own_mark or "."], "").replace(",", "."))
         except ValueError:
             continue
-    return Column(header, values, unit or "")
+    return unit
 
 
 def clock_seconds(cells: Sequence[str]) -> Array:

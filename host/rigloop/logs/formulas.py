@@ -2,13 +2,15 @@
 
 import ast
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from rigloop_codegen.operations import Array
+
+Names = Sequence[str | None] | str  # a list, or text with commas
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
@@ -17,12 +19,13 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Div: np.divide,
     ast.Pow: np.power,
     ast.USub: np.negative,
+    ast.UAdd: np.positive,
 }
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "next": lambda x, rows=1: _shifted(x, int(rows)),
     "previous": lambda x, rows=1: _shifted(x, -int(rows)),
     "diff": lambda x: np.diff(x, prepend=np.nan),
-    "unwrap": np.unwrap,
+    "unwrap": lambda x: _unwrapped(x),
     "abs": np.abs,
     "sign": np.sign,
     "sqrt": np.sqrt,
@@ -43,6 +46,8 @@ def evaluate(formula: str, channels: Mapping[str, Array], time_s: Callable[[], A
                 return float(number)
             case ast.Name(name) if name[0] == "_":
                 return channels[used[int(name[1:])]]
+            case ast.Name("pi"):
+                return np.pi
             case ast.BinOp(left, operator, right):
                 return OPERATORS[type(operator)](value(left), value(right))
             case ast.UnaryOp(operator, operand):
@@ -79,8 +84,20 @@ def _parsed(formula: str, names: tuple[str, ...]) -> tuple[ast.expr | None, list
         return None, used
 
 
+def split_names(names: Names) -> list[str]:
+    """Commas inside brackets belong to a name or a formula. Empty entries are kept."""
+    listed = re.split(r",(?![^(\[]*[)\]])", names) if isinstance(names, str) and names else names
+    return [(name or "").strip() for name in listed]
+
+
 def reads_future(formula: str) -> bool:
     return bool(re.search(r"\bnext\(", formula))
+
+
+def _unwrapped(angles: Array) -> Array:
+    known, result = np.isfinite(angles), np.array(angles)
+    result[known] = np.unwrap(result[known])
+    return result
 
 
 def _shifted(values: Array, rows: int) -> Array:

@@ -8,8 +8,10 @@ import numpy as np
 
 from rigloop.logs.cells import SUFFIX, decimal_mark, read_column
 from rigloop.logs.options import LogOptions, check_size
-from rigloop.logs.table import Table
+from rigloop.logs.table import Table, skipped_note
 from rigloop_codegen.errors import UserError
+
+Pairs = list[tuple[str, str]]
 
 VALUE = r"[-+]?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][-+]?\d+)?|-?(?i:inf|nan|ovf)\b"
 # A word after the number is its unit only if a separator or the line's end follows.
@@ -17,19 +19,34 @@ PAIR = re.compile(
     rf"[\s,;|>]*([^\W\d][^:=,;|\t]{{0,60}}?)\s*[:=]\s*((?:{VALUE})"
     rf"(?:(?:{SUFFIX})(?=[\s,;|]|$)| (?:{SUFFIX})(?= *(?:[,;|\t]|$)|  ))?)(?=[\s,;|]|$)"
 )
+FURTHER = re.compile(rf"[,;]?\s+({VALUE})(?=[\s,;|]|$)")  # of a vector, as in `acc: 1, 2, 3`
 
 
-def pairs_of(line: str) -> list[tuple[str, str]]:
+def pairs_of(line: str) -> Pairs:
     """The line's labels and values, or nothing if it holds anything else."""
     pairs, end = [], 0
     while match := PAIR.match(line, end):
-        pairs.append((match[1], match[2]))
-        end = match.end()
+        label, values, end = match[1], [match[2]], match.end()
+        while match := FURTHER.match(line, end):
+            values.append(match[1])
+            end = match.end()
+        pairs += [(f"{label}[{i}]" if values[1:] else label, value) for i, value in enumerate(values)]
     return [] if line[end:].strip(" \t,;|") else pairs
 
 
+def _qualified(parsed: list[tuple[int, Pairs]]) -> list[tuple[int, Pairs]]:
+    """After `Gyro X: 1`, the label `Y` is `Gyro Y` if it also follows another, such as `Accel X`."""
+    follows = Counter((pairs[0][0], label) for _, pairs in parsed for label, _ in pairs[1:])
+    groups = {key: key[0].rpartition(" ")[0] for key, count in follows.items() if count > 2 and " " in key[0]}
+    uses = Counter(label for _, label in groups)
+    names = {key: f"{group} {key[1]}" for key, group in groups.items() if uses[key[1]] > 1}
+    if not names:
+        return parsed
+    return [(n, [(names.get((pairs[0][0], label), label), x) for label, x in pairs]) for n, pairs in parsed]
+
+
 def read_labelled(source: str, lines: Sequence[str], options: LogOptions) -> Table:
-    parsed = [(number, pairs_of(line)) for number, line in enumerate(lines, 1) if line.strip()]
+    parsed = _qualified([(number, pairs_of(line)) for number, line in enumerate(lines, 1) if line.strip()])
     counts = Counter(label for _, pairs in parsed for label, _ in pairs)
     usual = {label for label, count in counts.items() if count >= max(counts.values()) / 2}
     # A label that is seen once or twice belongs to a start-up message or to a cut line.
@@ -60,11 +77,4 @@ def read_labelled(source: str, lines: Sequence[str], options: LogOptions) -> Tab
         read_column(label, column, mark, lambda row: f"{source}, line {starts[row]}")
         for label, column in cells.items()
     ]
-    for column in columns:
-        column.is_count = cells[column.header][0].isdigit()
     return Table(source, columns, np.array(starts), skipped_note(sorted(skipped)))
-
-
-def skipped_note(numbers: Sequence[int]) -> list[str]:
-    listed = ", ".join(map(str, numbers[:8])) + (", .." if len(numbers) > 8 else "")
-    return [f"Skipped {len(numbers):,} lines that hold no whole row: {listed}."] if numbers else []

@@ -13,6 +13,7 @@ from rigloop_codegen.errors import UserError
 
 COMMENT = re.compile(r"\s*(?!#N/A|#[A-Z/0]+[!?])(#+|%+|//)")  # but not a spreadsheet's #DIV/0!
 SPACE = " "
+SAMPLE_LINES = 120
 DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACE}
 
 
@@ -33,6 +34,12 @@ class Layout:
     def is_message(self, fields: Sequence[str]) -> bool:
         cells = [cell for i, cell in enumerate(fields) if i in self.numeric or i >= self.width]
         return sum(map(is_text, cells)) > sum(map(is_value, cells))
+
+
+def sample_of(lines: Sequence[str]) -> list[str]:
+    """Lines from all over the file, in pairs so that alternating kinds are both seen."""
+    stride = max(2, 2 * len(lines) // SAMPLE_LINES)
+    return [line for start in range(0, len(lines), stride) for line in lines[start : start + 2]]
 
 
 def split(line: str, delimiter: str) -> list[str]:

@@ -1,6 +1,7 @@
 """One recording."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -8,6 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from rigloop.logs.formulas import evaluate
+from rigloop.logs.table import differ_in_size
+from rigloop_codegen.channels import Channel
 from rigloop_codegen.errors import UserError, suggest
 from rigloop_codegen.operations import Array
 
@@ -73,9 +76,11 @@ class Log:
         """The median step."""
         if len(self.time_s) < 2:
             raise UserError(f"{self.source} has a single row, so it has no time step. Record for longer.")
-        steps = self.time_s[1:] - self.time_s[:-1]
-        middle = [(len(steps) - 1) // 2, len(steps) // 2]
-        return float(f"{np.partition(steps, middle)[middle].sum() / 2:.9g}")
+        return median_step_s([self])
+
+    def unit(self, name: str) -> str:
+        """Of a channel, under either of its names. A formula has none."""
+        return self.units.get(self.aliases.get(name, name), "")
 
     def columns(self, names: Iterable[str], rows: slice = slice(None)) -> Array:
         """Finite values[rows, names]."""
@@ -113,7 +118,7 @@ class Log:
     def select(self, names: Iterable[str]) -> "Log":
         """Just these channels or formulas, over their `span`."""
         channels = {name: self[name] for name in names}
-        units = {name: self.units.get(name, "") for name in channels}
+        units = {name: self.unit(name) for name in channels}
         chosen = Log(self.source, channels, self.stamps_s, units, lines=self.lines, notes=self.notes)
         return chosen.take(chosen.span(channels))
 
@@ -127,6 +132,24 @@ class Log:
         """Separate recordings, with a new one at each of these rows."""
         edges = [0, *starts, len(self)]
         return [self.take(slice(*ends)) for ends in pairwise(edges)] if len(edges) > 2 else [self]
+
+
+def median_step_s(logs: Sequence[Log]) -> float:
+    """Rounded to the digits that the stamps hold, which for Unix times end at a microsecond."""
+    steps = np.concatenate([log.time_s[1:] - log.time_s[:-1] for log in logs])
+    middle = [(len(steps) - 1) // 2, len(steps) // 2]
+    resolution_s = 4 * np.spacing(max(np.abs(log.time_s[[0, -1]]).max() for log in logs))
+    median_s = float(np.partition(steps, middle)[middle].mean())
+    return float(f"{round(median_s, -math.ceil(math.log10(resolution_s))) or median_s:.9g}")
+
+
+def require_units(log: Log, channels: Iterable[Channel], owner: str) -> None:
+    for channel in channels:
+        if differ_in_size(unit := log.unit(channel.name), channel.unit):
+            raise UserError(
+                f"{log.source} has {channel.name!r} in {unit}, and {owner} in {channel.unit}. "
+                f"Convert it to {channel.unit}."
+            )
 
 
 def require_step(log: Log, dt_s: float, owner: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+from rigloop.logs.formulas import split_names
 from rigloop_codegen.errors import UserError, suggest
 
 MAX_FILE_BYTES = 2**32
@@ -49,7 +50,7 @@ class LogOptions:
         given = {name: value for name, value in options.items() if value is not None}
         for name in ("names", "variables", "derive"):
             if isinstance(given.get(name), str):
-                given[name] = [part.strip() for part in given[name].split(",")]
+                given[name] = split_names(given[name])
         return LogOptions(**given)
 
 

@@ -6,11 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from rigloop.files import BINARY_SUFFIXES, LOG_SUFFIXES
 from rigloop.logs import binary
 from rigloop.logs.log import Log
 from rigloop.logs.options import MAX_FILE_BYTES, LogOptions
@@ -24,8 +26,18 @@ from rigloop_codegen.operations import Array
 
 Source: TypeAlias = Any  # a path, a DataFrame, a dict of arrays, an array [rows, channels], or a Log
 Sources: TypeAlias = Any  # a Source, a folder, or a list of them
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".log", ".dat", ".lvm", ".asc", "")
-SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods")
+UNREAD_SUFFIXES = {
+    "is a spreadsheet. Save it as CSV.": (".xlsx", ".xls", ".ods"),
+    "is an archive. Unpack it.": (".gz", ".zip", ".bz2", ".xz", ".7z"),
+    "is in a format that Rigloop does not read. Export it as CSV or Parquet.": (
+        ".h5",
+        ".hdf5",
+        ".bag",
+        ".mcap",
+        ".tdms",
+        ".ulg",
+    ),
+}
 
 logger = logging.getLogger("rigloop.logs")
 
@@ -40,21 +52,32 @@ def read_log(source: Source, **options: Any) -> Log:
 
 def read_logs(sources: Sources, **options: Any) -> list[Log]:
     """Separate recordings, in order. The keywords are the fields of `LogOptions`."""
+    logs = read_quietly(sources, **options)
+    told = {note for source in _listed(sources) if isinstance(source, Log) for note in source.notes}
+    for log in logs:
+        for note in log.notes:
+            if note not in told:
+                logger.warning("%s: %s", log.source, note)
+        told.update(log.notes)
+    return logs
+
+
+def read_quietly(sources: Sources, **options: Any) -> list[Log]:
+    """As `read_logs`, for a caller that shows the logs' notes itself."""
     settings = LogOptions.of(options)
     logs: list[Log] = []
-    notes: dict[str, str] = {}  # each with the first source that has it
-    for source in sources if isinstance(sources, list | tuple) else [sources]:
+    for source in _listed(sources):
         if isinstance(source, Log):
             logs += _prepared(source, settings)
         else:
-            found = [log for table in _tables(source, settings) for log in _from_table(table, settings)]
-            notes = {note: log.source for log in reversed(found) for note in log.notes} | notes
-            logs += found
-    for note, source in notes.items():
-        logger.warning("%s: %s", source, note)
+            logs += [log for table in _tables(source, settings) for log in _from_table(table, settings)]
     if not logs:
         raise UserError("No log was given. Give a file, a folder or a DataFrame.")
     return logs
+
+
+def _listed(sources: Sources) -> Sequence[Source]:
+    return sources if isinstance(sources, list | tuple) else [sources]
 
 
 def _tables(source: Source, options: LogOptions) -> list[Table]:
@@ -73,17 +96,17 @@ def _tables(source: Source, options: LogOptions) -> list[Table]:
         raise UserError(f"{path}: there is no such log. Check the path.")
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
         raise UserError(f"{path} has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}. Split it into files.")
-    if path.suffix.lower() in SPREADSHEET_SUFFIXES:
-        raise UserError(f"{path} is a spreadsheet. Save it as CSV.")
-    is_binary = path.suffix.lower() in binary.SUFFIXES
+    for message, suffixes in UNREAD_SUFFIXES.items():
+        if path.suffix.lower() in suffixes:
+            raise UserError(f"{path} {message}")
+    is_binary = path.suffix.lower() in BINARY_SUFFIXES
     return binary.read_binary(path, options) if is_binary else [read_text(path, options)]
 
 
 def _files_in(folder: Path) -> list[Path]:
-    suffixes = set(TEXT_SUFFIXES + binary.SUFFIXES) - {""}
-    files = [file for file in folder.iterdir() if file.suffix.lower() in suffixes and file.name[0] != "."]
+    files = [file for file in folder.iterdir() if file.suffix.lower() in LOG_SUFFIXES and file.name[0] != "."]
     if not files:
-        raise UserError(f"{folder} holds no logs. They end in {', '.join(sorted(suffixes))}.")
+        raise UserError(f"{folder} holds no logs. They end in {', '.join(sorted(LOG_SUFFIXES))}.")
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), file.name))
 
 
@@ -137,6 +160,8 @@ def _name_columns(table: Table, names: Sequence[str]) -> None:
 
 def _without_holes(log: Log, options: LogOptions) -> Log:
     """Fills sparse rows, where each row holds one topic's message, and applies `--missing`."""
+    if options.missing == "drop" and log.stamps_s is not None:
+        log = _kept(log, np.isfinite(log.stamps_s), "a time")
     missing = np.column_stack([~np.isfinite(values) for values in log.channels.values()])
     if not missing.any():
         return log
@@ -151,7 +176,14 @@ def _without_holes(log: Log, options: LogOptions) -> Log:
         )
         # Messages that share a stamp make one row.
         return log.take(np.diff(log.time_s, append=np.inf) != 0) if is_sparse else log
-    return log.take(np.flatnonzero(~missing.any(axis=1))) if options.missing == "drop" else log
+    if options.missing == "drop":
+        return _kept(log, ~missing.any(axis=1), " or ".join(compress(log.names, missing.any(axis=0))))
+    return log
+
+
+def _kept(log: Log, rows: Array, lacking: str) -> Log:
+    note = f"Dropped {np.sum(~rows):,} of {len(log):,} rows, which lack {lacking}."
+    return log if rows.all() else replace(log.take(rows), notes=(*log.notes, note))
 
 
 def _prepared(log: Log, options: LogOptions) -> list[Log]:
@@ -182,9 +214,7 @@ def _check_time(log: Log) -> None:
     if log.stamps_s is None:
         return
     if not (known := np.isfinite(log.stamps_s)).all():
-        raise UserError(
-            f"{log.place(int(known.argmin()))} has no time. Repair it, or pass --time none with --dt."
-        )
+        raise UserError(f"{log.place(int(known.argmin()))} has no time. Repair it, or pass --missing drop.")
     if (stalls := np.flatnonzero(np.diff(log.stamps_s) <= 0)).size:
         before, after = log.stamps_s[stalls[0] : stalls[0] + 2]
         cause, remedy = (

@@ -1,6 +1,7 @@
 """What each kind of reader gives: columns of numbers under the headers that the source has."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from rigloop_codegen.operations import Array
@@ -23,7 +24,8 @@ UNIT = re.compile(
     r"|counts?|ticks?|steps?|px)(?:[/*·]\w+)?(?:\^?[23²³])?",
     re.IGNORECASE,
 )
-# "x (m)", "x [m]", "x / m" or "x in m". A number in brackets is an index.
+PREFIX = re.compile(r"^[kcmun](?=[A-Za-z])")
+# "x (m)", "x [m]" or "x / m". A number in brackets is an index.
 HEADER_WITH_UNIT = re.compile(r"(.+?)\s*(?:\(([^()]*[^\d()][^()]*)\)|\[([^][]*[^\d\][][^][]*)\]| / (\S+))")
 
 
@@ -50,9 +52,23 @@ def default_headers(count: int) -> list[str]:
     return [f"c{i + 1}" for i in range(count)]
 
 
+def skipped_note(numbers: Sequence[int]) -> list[str]:
+    listed = ", ".join(map(str, numbers[:8])) + (", .." if len(numbers) > 8 else "")
+    if len(numbers) == 1:
+        return [f"Skipped line {listed}, which holds no whole row."]
+    return [f"Skipped {len(numbers):,} lines that hold no whole row: {listed}."] if numbers else []
+
+
 def is_unit(text: str) -> bool:
     bracketed = text[:1] + text[-1:] in ("()", "[]")
     return bracketed or text.lower() in SECONDS or bool(UNIT.fullmatch(text))
+
+
+def differ_in_size(first: str, second: str) -> bool:
+    """Whether two units are surely different measures of one quantity, as mV and V or deg and rad are."""
+    spelt = {re.sub("[µμ]", "u", re.sub("°|degrees?", "deg", unit)) for unit in (first, second)}
+    bare = {PREFIX.sub("", unit.replace("deg", "rad").replace("rpm", "rad/s")) for unit in spelt}
+    return len(spelt) > len(bare)
 
 
 def name_and_unit(header: str) -> tuple[str, str]:

@@ -9,12 +9,13 @@ from rigloop.logs.table import SECONDS, Column, Table, name_and_unit
 from rigloop_codegen.errors import UserError, suggest
 from rigloop_codegen.operations import Array
 
-TIME_WORDS = ("time", "timestamp", "t", "zeit", "zeitt", "temps", "tiempo", "tempo", "elapsed", "elapsedtime")
+TIME_WORDS = "time|timestamp|t|zeit|zeitt|temps|tiempo|tempo|elapsed|elapsedtime|xvalue"
 UNIT_WORDS = "|".join(sorted(SECONDS, key=len, reverse=True))
-TIME_NAME = re.compile(rf"(?:{'|'.join(TIME_WORDS)})(?:in)?({UNIT_WORDS})?")
+TIME_NAME = re.compile(rf"(?:{TIME_WORDS})(?:in)?({UNIT_WORDS})?")
 COUNTERS = ("millis", "micros", "ms", "us", "seconds", "secs", "sec", "milliseconds", "microseconds")
 SPREADSHEET_DAYS = (36_500, 73_000)  # the years 2000 to 2099
 EPOCH_S = (1e9, 4e9)  # Unix times from 2001 to 2096
+SHORTEST_MICROS_STEP = 100
 
 
 def find_time(table: Table, options: LogOptions) -> tuple[Column | None, Array | None]:
@@ -62,7 +63,7 @@ def _squeezed(name: str) -> str:
 def _seconds_a_unit(table: Table, column: Column, options: LogOptions) -> float:
     name, unit = name_and_unit(column.header)
     match = TIME_NAME.fullmatch(_squeezed(name))
-    last_word = re.split(r"[\W_]+", name.lower())[-1]
+    last_word = re.split(r"[\W_]+", name.lower().rstrip("()"))[-1]
     in_name = (match and match[1]) or (last_word if last_word in SECONDS else "")
     if unit := "s" if column.is_clock else (options.time_unit or column.unit or unit or in_name):
         if unit.lower() not in SECONDS:
@@ -73,11 +74,12 @@ def _seconds_a_unit(table: Table, column: Column, options: LogOptions) -> float:
     stamps = column.values[np.isfinite(column.values)]
     if len(stamps) < 2:
         return 1.0
-    for seconds in (1.0, 1e-3, 1e-6, 1e-9):
-        if EPOCH_S[0] < stamps[0] * seconds < EPOCH_S[1]:
-            return seconds
     steps = np.diff(stamps)
     step = np.median(steps)
+    for seconds in (1.0, 1e-3, 1e-6, 1e-9):
+        # After 17 minutes, micros() is as large as a Unix time, but it takes far larger steps.
+        if EPOCH_S[0] < stamps[0] * seconds < EPOCH_S[1] and (seconds < 1 or step < SHORTEST_MICROS_STEP):
+            return seconds
     if (
         SPREADSHEET_DAYS[0] < stamps[0] < SPREADSHEET_DAYS[1]
         and _is_round(86400 * step)
@@ -87,8 +89,8 @@ def _seconds_a_unit(table: Table, column: Column, options: LogOptions) -> float:
             f"{table.source}: {column.header!r} starts at {stamps[0]:.9g}, as a spreadsheet's date does. "
             "Pass --time-unit days, or --time-unit s."
         )
-    if (stamps % 1 == 0).all() and step >= 2:
-        is_free_running = stamps[0] not in (0, step) or np.mean(steps != step) > 0.02
+    if (stamps % 1 == 0).all() and step > 0 and (step > 1 or stamps[0] > 1):
+        is_free_running = step > 1 and (stamps[0] not in (0, step) or np.mean(steps != step) > 0.02)
         if options.dt and np.isclose(options.dt / step, [1.0, 1e-3, 1e-6], atol=0).any():
             return float(options.dt / step)
         if is_free_running or (column.is_count and step >= 5):  # as millis() gives

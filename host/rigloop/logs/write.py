@@ -3,12 +3,10 @@
 import csv
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from rigloop.files import PathLike, replacing
-from rigloop_codegen.errors import UserError
 from rigloop_codegen.operations import Array
 
 FORMULA_START = re.compile(r"'*[-=+@\t\r]")
@@ -33,10 +31,3 @@ def write_csv(path: PathLike, names: Sequence[str], rows: Array) -> None:
             columns: Iterable[list[float]] = np.transpose(rows[start : start + BLOCK_ROWS]).tolist()
             cells = zip(*(map(repr, column) for column in columns), strict=True)
             file.write("\n".join(map(",".join, cells)) + "\n")
-
-
-def refuse_overwriting(path: PathLike, sources: Iterable[PathLike]) -> None:
-    if any(Path(path).resolve() == Path(source).resolve() for source in sources):
-        raise UserError(
-            f"{path} is a recording that is being read, and is never overwritten. Choose another."
-        )

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from rigloop.logs import Log
-from rigloop.logs.log import require_step
+from rigloop.logs.log import require_step, require_units
 from rigloop.models.training import Piece
 from rigloop.system import Channel
 from rigloop_codegen.node import Node
@@ -78,7 +78,9 @@ class Data:
         timed = [log for log in logs if log.has_time]
         for log in timed:
             require_step(log, timed[0].dt_s, timed[0].source)
-        channels = [tuple(Channel(n, logs[0].units.get(n, "")) for n in names) for names in (inputs, outputs)]
+        channels = [tuple(Channel(n, logs[0].unit(n)) for n in names) for names in (inputs, outputs)]
+        for log in logs:
+            require_units(log, channels[0] + channels[1], logs[0].source)
         return Data(pieces, channels[0], channels[1], timed[0].dt_s if timed else None)
 
     @property

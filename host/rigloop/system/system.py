@@ -73,7 +73,7 @@ class System:
             raise UserError(
                 f"The inputs need one column each for {self.input_names}, not shape {rows.shape}."
             )
-        if self._is_static:
+        if self.is_static:
             return self._tape.map(rows)
         if measured is None or not (leading := np.asarray(measured, dtype=np.float64)[: len(rows)]).size:
             return self._tape.run(rows[None]).outputs[0, :]
@@ -105,12 +105,12 @@ class System:
         save(self, path)
 
     @cached_property
-    def _is_static(self) -> bool:
+    def is_static(self) -> bool:
         return not any(node.op in (Op.STATE, Op.DELAY) for node in self.graph.nodes)
 
     @cached_property
     def _tape(self) -> Tape:
-        return Tape(self.graph, lanes=32 if self._is_static else 1)
+        return Tape(self.graph, lanes=32 if self.is_static else 1)
 
     @cached_property
     def _misfit(self) -> Tape | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rigloop.files import PathLike
+from rigloop.files import PathLike, refuse_overwriting
 from rigloop.logs import Log, Sources, read_logs
 from rigloop.models import scores
 from rigloop.system import System, load
@@ -30,6 +30,9 @@ def compare(
     The first `warmup` rows of each recording set the state and are not scored. `band` is in Hz.
     """
     logs = read_logs(log, **log_options)
+    refuse_overwriting([report], [each.source for each in logs])
+    if band and not 0 <= band[0] < band[1]:
+        raise UserError(f"--band takes LOW,HIGH in Hz, with LOW under HIGH, not {band[0]:g},{band[1]:g}.")
     if not isinstance(models, Mapping):
         listed: Any = models if isinstance(models, list | tuple) else [models]
         models = {f"{i}: {m.kind}" if isinstance(m, System) else str(m): m for i, m in enumerate(listed, 1)}

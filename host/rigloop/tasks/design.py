@@ -15,9 +15,8 @@ from rigloop.control.robustness import Robustness
 from rigloop.control.sampled import Sampled
 from rigloop.control.setup import Setup
 from rigloop.control.synthesis import synthesise, trial_of
-from rigloop.files import PathLike
+from rigloop.files import PathLike, refuse_overwriting
 from rigloop.logs import Sources, read_logs
-from rigloop.logs.write import refuse_overwriting
 from rigloop.models.lagrangian.discovery import Discovery
 from rigloop.plants import Plant, load_plant
 from rigloop.rig.load import RigSource, load_rig
@@ -50,8 +49,7 @@ def design(
     objective, logs = Objective.of(load_rig(rig), settings), [] if refit is None else read_logs(refit)
     if not objective.rig.goal or not objective.rig.actuators:
         raise UserError("The rig needs an actuator and a [goal], such as theta = 3.14159265. Add them.")
-    for path in filter(None, (output, report)):
-        refuse_overwriting(path, [log.source for log in logs])
+    refuse_overwriting([output, report], [log.source for log in logs])
     source = designable(model, objective.settings.parameters)
     _refuse_extrapolation(model, objective)
     with threadpool_limits(1), progress_bar("Designing") as progress:

@@ -5,13 +5,11 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from rigloop.files import PathLike
+from rigloop.files import PathLike, refuse_overwriting
 from rigloop.logs import Sources, read_logs
-from rigloop.logs.write import refuse_overwriting
+from rigloop.logs.formulas import Names, split_names
 from rigloop.models.lagrangian.discovery import Discovery
 from rigloop.models.lagrangian.problem import Problem
-
-Names = Sequence[str | None] | str
 
 
 def discover(
@@ -35,13 +33,13 @@ def discover(
     `terms` join the catalogue, or with `only_terms` replace it; `without` takes terms or laws out of it.
     `output` and `inverse` are where to save the forward and the inverse dynamics.
     """
-    names = map(_names, (positions, forces, accelerations, prismatic))
-    positions, forces, accelerations, prismatic = names
+    q, pushed, moved, slides, unwanted = map(
+        split_names, (positions, forces, accelerations, prismatic, without)
+    )
     own = [terms] if isinstance(terms, str) else terms
-    problem = Problem(positions, forces, accelerations, prismatic, degree, own, only_terms, _names(without))
+    problem = Problem(q, pushed, moved, slides, degree, own, only_terms, unwanted)
     recordings = read_logs(logs, **log_options)
-    for path in filter(None, (output, inverse, report)):
-        refuse_overwriting(path, [log.source for log in recordings])
+    refuse_overwriting([output, inverse, report], [log.source for log in recordings])
     with threadpool_limits(1):  # threads slow its many small factorisations down
         found = Discovery(recordings, problem)
     if inverse:
@@ -53,8 +51,3 @@ def discover(
 
         discovery_page(found).save(report)
     return found
-
-
-def _names(names: Names) -> list[str]:
-    listed = names.split(",") if isinstance(names, str) and names else names
-    return [(name or "").strip() for name in listed]

@@ -1,7 +1,6 @@
 """From logs to a validated model."""
 
 import math
-import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
@@ -10,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rigloop.files import PathLike, not_a_log
+from rigloop.files import PathLike, refuse_overwriting
 from rigloop.logs import Log, Sources, read_logs
-from rigloop.logs.formulas import reads_future
-from rigloop.logs.write import refuse_overwriting
+from rigloop.logs.formulas import Names, reads_future, split_names
 from rigloop.models.conditioning import Conditioning
 from rigloop.models.data import Data
 from rigloop.models.families import FAMILIES
@@ -34,8 +32,8 @@ PLOTTED_ROWS, VERIFIED_ROWS = 4000, 300
 
 def fit(
     logs: Sources,
-    inputs: Sequence[str] | str,
-    outputs: Sequence[str] | str,
+    inputs: Names,
+    outputs: Names,
     model: str = "auto",
     *,
     budget: float | None = None,
@@ -64,9 +62,8 @@ def fit(
 
         find_board(board)  # a wrong name should not wait for the search
     recordings = read_logs(logs, **options)
-    for path in filter(None, (output, report)):
-        refuse_overwriting(not_a_log(path), [log.source for log in recordings])
-    raw = data = _data(recordings, _names(inputs), _names(outputs))
+    refuse_overwriting([output, report], [log.source for log in recordings])
+    raw = data = _data(recordings, split_names(inputs), split_names(outputs))
     conditioning = Conditioning.design(band, decimate, raw.dt_s) if band or decimate != 1 else None
     if conditioning:
         data = conditioning.apply(raw)
@@ -125,13 +122,6 @@ def fit(
 
         fit_page(system).save(report)
     return system
-
-
-def _names(names: Sequence[str] | str) -> list[str]:
-    """Commas inside brackets belong to a name or a formula."""
-    return (
-        [n.strip() for n in re.split(r",(?![^(\[]*[)\]])", names)] if isinstance(names, str) else list(names)
-    )
 
 
 def _settings(model: str, given: dict[str, Any]) -> Settings:

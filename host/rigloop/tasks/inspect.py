@@ -1,30 +1,34 @@
 """What a log holds, and what looks wrong in it."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from rigloop.files import PathLike
-from rigloop.logs import Log, Sources, read_logs
+from rigloop.files import PathLike, refuse_overwriting
+from rigloop.logs import Log, Sources
+from rigloop.logs.log import median_step_s
+from rigloop.logs.read import read_quietly
 from rigloop_codegen.operations import Array
 
 UNEVEN_SHARE = 0.1  # of the steps, that are off by over half
+MAY_WRAP = re.compile(r"(rad|deg|°|count|tick|step|turn|rev).*|", re.IGNORECASE)  # units
 
 
 def inspect(log: Sources, *, report: PathLike | None = None, **log_options: Any) -> dict[str, Any]:
     """`rows`, the median step `dt` in seconds, each channel's range, and `warnings`."""
-    logs = read_logs(log, **log_options)
+    logs = read_quietly(log, **log_options)
+    refuse_overwriting([report], [each.source for each in logs])
     units = {name: unit for each in logs for name, unit in each.units.items()}
     timed = [each for each in logs if each.has_time]
-    steps = np.concatenate([np.diff(each.time_s) for each in timed]) if timed else None
     result = {
         "rows": sum(map(len, logs)),
         "recordings": len(logs),
-        "dt": None if steps is None else float(f"{np.median(steps):.9g}"),
-        "duration_s": None if steps is None else float(steps.sum()),
+        "dt": median_step_s(timed) if timed else None,
+        "duration_s": sum(float(np.ptp(each.time_s)) for each in timed) if timed else None,
         "channels": {name: _statistics(_joined(logs, name), unit) for name, unit in units.items()},
-        "warnings": list(dict.fromkeys(_warnings(logs, list(units)))),
+        "warnings": list(dict.fromkeys(_warnings(logs, units))),
     }
     if report:
         from rigloop.report.logs import log_page
@@ -39,16 +43,17 @@ def _joined(logs: Sequence[Log], name: str) -> Array:
 
 def _statistics(values: Array, unit: str) -> dict[str, Any]:
     known = values[np.isfinite(values)]
-    functions = {"min": np.min, "max": np.max, "mean": np.mean, "std": np.std}
-    found = {name: float(function(known)) if known.size else None for name, function in functions.items()}  # type: ignore[operator]
+    found = {
+        name: float(getattr(known, name)()) if known.size else None for name in ("min", "max", "mean", "std")
+    }
     return {**found, "unit": unit, "missing": len(values) - len(known)}
 
 
-def _warnings(logs: Sequence[Log], names: Sequence[str]) -> Iterator[str]:
+def _warnings(logs: Sequence[Log], units: Mapping[str, str]) -> Iterator[str]:
     for log in logs:
         yield from log.notes
         yield from _time_warnings(log)
-    for name in names:
+    for name, unit in units.items():
         values = _joined(logs, name)
         known = values[np.isfinite(values)]
         if len(known) < len(values):
@@ -59,7 +64,7 @@ def _warnings(logs: Sequence[Log], names: Sequence[str]) -> Iterator[str]:
         if len(known) > 1 and not np.ptp(known):
             yield f"{name!r} is constant."
         elif len(logs) == 1 and len(known) > 20:
-            yield from _shape_warnings(name, known)
+            yield from _shape_warnings(name, unit, known)
 
 
 def _time_warnings(log: Log) -> Iterator[str]:
@@ -73,10 +78,10 @@ def _time_warnings(log: Log) -> Iterator[str]:
         yield f"The steps are uneven, from {steps.min():.3g} to {steps.max():.3g} s. Consider --resample."
 
 
-def _shape_warnings(name: str, values: Array) -> Iterator[str]:
+def _shape_warnings(name: str, unit: str, values: Array) -> Iterator[str]:
     span, steps = np.ptp(values), np.abs(np.diff(values))
-    if np.median(steps) > 0 and (jumps := int((steps > 0.9 * span).sum())) and np.median(steps) < 0.05 * span:
-        yield f"{name!r} wraps around, {jumps:,} times in all. If it is an angle, use unwrap({name})."
+    if MAY_WRAP.fullmatch(unit) and steps.max() > 0.9 * span and 0 < np.median(steps) < 0.05 * span:
+        yield f"{name!r} wraps around. If it is an angle in radians, use unwrap({name})."
     levels = len(np.unique(values[:: len(values) // 5000 + 1]))
     for end in (values.min(), values.max()):
         if end != 0 and levels > 50 and (share := np.mean(values == end)) > 0.02:

@@ -1,6 +1,7 @@
 """A model's free run on a log."""
 
-import re
+import csv
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,13 @@ import numpy as np
 
 from rigloop.files import PathLike
 from rigloop.logs import Log, Sources, read_logs, write_csv
-from rigloop.logs.log import require_step
+from rigloop.logs.log import require_step, require_units
 from rigloop.logs.table import name_and_unit
-from rigloop.logs.write import refuse_overwriting
+from rigloop.logs.write import unguarded
 from rigloop.system import System, load
 from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.errors import CheckError, UserError
-from rigloop_codegen.operations import Array, Op
+from rigloop_codegen.operations import Array
 
 
 def predict(
@@ -33,8 +34,7 @@ def predict(
     """
     system, logs = load(model), read_logs(log, **log_options)
     if output:
-        refuse_overwriting(output, [each.source for each in logs])
-        _refuse_a_recording(Path(output), system)
+        _require_replaceable(Path(output), system, logs)
     widths = [] if interval is None else interval_width(system, interval)
     runs = [free_run(system, each, warmup) for each in logs]
     for each, run in zip(logs, runs, strict=True):
@@ -55,21 +55,28 @@ def predict(
     return columns
 
 
-def _refuse_a_recording(path: Path, system: System) -> None:
-    """An earlier prediction may be replaced. It has neither the model's inputs nor the mark of a run."""
-    if path.is_file():
-        with path.open(encoding="utf-8", errors="replace") as file:
-            header = re.split("[,;\t]", file.readline(100_000))
-        names = {name_and_unit(field.strip('" \n'))[0] for field in header}
-        if "lost_before" in names or (system.inputs and names.issuperset(system.input_names)):
-            raise UserError(f"{path} looks like a recording, and is never overwritten. Choose another name.")
+def _require_replaceable(path: Path, system: System, logs: Sequence[Log]) -> None:
+    """An earlier prediction is. It has `write_csv`'s numbers, and neither inputs nor the mark of a run."""
+    if not (path.is_file() and path.stat().st_size):
+        return
+    with path.open(encoding="utf-8", errors="replace") as file:
+        header, row = (file.readline(100_000) for _ in range(2))
+    names = {name_and_unit(unguarded(field))[0] for field in next(csv.reader([header]))}
+    try:
+        is_ours = all(repr(float(cell)) == cell for cell in row.strip().split(","))
+    except ValueError:
+        is_ours = False
+    is_recording = "lost_before" in names or (system.inputs and names.issuperset(system.input_names))
+    if is_recording or not is_ours or path.resolve() in {Path(log.source).resolve() for log in logs}:
+        raise UserError(f"{path} is no earlier prediction, and is never overwritten. Choose another name.")
 
 
 def free_run(system: System, log: Log, warmup: int) -> Array:
     """outputs[rows, outputs]. They are NaN in the leading and trailing rows where an input has no value."""
     if warmup < 0:
         raise UserError(f"--warmup counts rows, and cannot be {warmup}.")
-    if system.dt_s and any(node.op in (Op.STATE, Op.DELAY) for node in system.graph.nodes):
+    require_units(log, (*system.inputs, *system.outputs), "the model")
+    if system.dt_s and not system.is_static:
         require_step(log, system.dt_s, "the model")
     rows = log.span(system.input_names)
     inputs = log.columns(system.input_names, rows)
