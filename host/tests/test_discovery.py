@@ -142,7 +142,8 @@ def test_wrapped_angles_degrees_spikes_and_separate_recordings():
         spiked[37::211] += 200
         wrapped = np.degrees((log.pop("angle1") + np.pi) % (2 * np.pi) - np.pi)
         logs[k] = log | {"angle1 [deg]": wrapped, "force0": spiked}
-    assert coefficients(discover(logs, B.positions, B.forces)) == pytest.approx(B.terms(), rel=1e-3)
+    for positions in (B.positions, "angle0,angle1 [deg]"):
+        assert coefficients(discover(logs, positions, B.forces)) == pytest.approx(B.terms(), rel=1e-3)
 
 
 def test_a_users_term_joins_the_catalogue_and_prior_knowledge_restricts_it():
@@ -153,7 +154,7 @@ def test_a_users_term_joins_the_catalogue_and_prior_knowledge_restricts_it():
     own = discover(
         log, "q", "u", terms=["dq0**2", "cos(q0) - 0.3*q0**2"], only_terms=True, without="dry,drag"
     )
-    assert own.result["candidates"] == 6
+    assert own.result["candidates"] == 6 and r"\dot{q}_{0}^{2}" in own.latex
     assert own.model.simulate(log["u"][:, None])[:, 0] == pytest.approx(log["q"], abs=5e-3)
 
 
@@ -193,7 +194,8 @@ def test_the_printed_model_is_the_one_that_predicts_and_inverts(cli, tmp_path):
     np.testing.assert_allclose(load(tmp_path / "inverse.rlm").simulate(points), printed[:, :1], rtol=1e-9)
     run = load(tmp_path / "model.rlm").simulate(log["force"][:, None])
     np.testing.assert_allclose(run, np.column_stack([log["x"], log["theta"]]), atol=5e-3)
-    assert r"\dot{q}_{1}" in result["latex"]
+    assert r" \dot{q}_{0} \dot{q}_{1} \cos(q_{1}) + " in result["latex"]
+    assert result["latex"].endswith(r" \dot{q}_{1}^{2}")
     assert "data:image/gif" in (tmp_path / "page.html").read_text()
 
 

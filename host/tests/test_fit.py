@@ -12,6 +12,7 @@ from rigloop.models.data import Data
 from rigloop.models.ensemble import median_of
 from rigloop.models.search.candidate import is_bounded
 from rigloop.models.search.plans import estimate_delay
+from rigloop.models.spectra import power_spectra
 from rigloop.system import System, load
 from rigloop.tasks.compare import compare
 from rigloop.tasks.fit import fit
@@ -185,6 +186,7 @@ def test_a_diverging_model_is_reported_with_its_time():
         ({}, ["--inputs", "y"], "named twice"),
         ({}, ["--model", "mpl"], "Did you mean 'mlp'"),
         ({}, ["--layers", "8"], "not a setting of arx"),
+        ({}, ["--model", "nlss", "--layers", "8,8"], "one hidden layer"),
         ({}, ["--history", "500"], "rows of history"),
         ({}, ["--history", "-1"], "--history takes 0 to"),
         ({}, ["--rows", "0:5"], "needs 20"),
@@ -320,6 +322,24 @@ def test_compare_scores_match_sklearn_and_intervals_cover(cli, saved, tmp_path):
     assert result["one_step"]["y"]["mse"] != scores["mse"]
     assert result["sensitivity"]["y"] == pytest.approx({"a": 1, "b": 0}, abs=0.05)
     assert all("<img" in (tmp_path / f"{name}.html").read_text() for name in ("fit", "compare"))
+
+
+def test_the_power_spectrum_is_scipys():
+    y = record(0, 20_000)["y"]
+    frequency_hz, density = power_spectra(y[:, None], 0.01)
+    expected = signal.welch(y - y.mean(), 100, nperseg=1024, noverlap=768, detrend=False)
+    np.testing.assert_allclose([frequency_hz[:-1], density[:-1, 0]], np.array(expected)[:, 1:-1], rtol=0.01)
+
+
+def test_hostile_names_stay_text_in_pages_notebooks_and_csv(tmp_path):
+    u, y, log = "<script>_a $x^$", '=cmd|"y" <script>', record(0, 400)
+    log = {u: log["a"], y: log["y"]}
+    system = fit(log, [u], [y], "arx", history=1, report=tmp_path / "fit.html")
+    compare({"<script>": system}, log, report=tmp_path / "compare.html")
+    for text in (system._repr_html_(), *(page.read_text() for page in tmp_path.glob("*.html"))):
+        assert "<script>" not in text and "&lt;script&gt;" in text and "rmse" in text
+    predict(system, log, output=tmp_path / "out.csv")
+    assert list(pd.read_csv(tmp_path / "out.csv")) == [f"'{y}"]
 
 
 def test_residual_correlations_and_spectra_expose_a_short_filter():

@@ -1,5 +1,6 @@
 import io
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,13 @@ def test_warm_up_feeds_measured_outputs_back_and_no_later_ones():
         Graph([u], {"y": y}, {last: y}), (Channel("u"),), (Channel("y"),), feedback={"last": ["y"]}
     )
     assert system.simulate(np.zeros((4, 1)), [[2], [8]]).ravel().tolist() == [1, 1, 4, 2]
+
+
+def test_other_weights_keep_what_does_not_depend_on_them(saved):
+    info = {"scores": 1, "not_exportable": "It reads the future."}
+    system = replace(saved[0], info=info, companions=dict.fromkeys(["measured", "misfit"], saved[0].graph))
+    retrained = system.retrained(system.graph)
+    assert (list(retrained.info), list(retrained.companions)) == (["not_exportable"], ["measured"])
 
 
 def test_a_file_of_format_1_opens_whole():

@@ -13,22 +13,24 @@ from rigloop_codegen.errors import CheckError, UserError
 EXIT_CHECK_FAILED, EXIT_USER_ERROR = 1, 2
 
 
-def build_app() -> typer.Typer:
+def build_app(wanted: str = "") -> typer.Typer:
+    """With just the wanted command, if there is one of that name, since each takes time to build."""
     app = typer.Typer(
         no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
     )
     app.callback(help="From a small robot's logs to a verified controller on its microcontroller.")(
         lambda: None
     )
-    for module in pkgutil.iter_modules(commands.__path__):
-        app.command(module.name)(import_module(f"{commands.__name__}.{module.name}").command)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [wanted] if wanted in names else names:
+        app.command(name)(import_module(f"{commands.__name__}.{name}").command)
     return app
 
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        build_app()(arguments, prog_name="rigloop")
+        build_app(*arguments[:1])(arguments, prog_name="rigloop")
     except (UserError, CheckError, OSError) as error:
         failed_check = isinstance(error, CheckError)
         if "--json" in arguments:

@@ -12,8 +12,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from rigloop_codegen.errors import UserError
-
 Logs = Annotated[list[Path], Argument(help="Logs, or folders of logs. Each is a separate recording.")]
 OneLog = Annotated[Path, Argument(help="A log.")]
 Warmup = Annotated[int, Option(help="Leading rows whose measured outputs set the model's state.")]
@@ -54,16 +52,3 @@ def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
     command.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
     command.__annotations__ = {each.name: each.annotation for each in own + added}
     return command
-
-
-def numbers(option: str, text: str | None, kind: Callable[[str], Any]) -> tuple[Any, ...] | None:
-    try:
-        return None if text is None else tuple(kind(part) for part in text.split(",") if part.strip())
-    except ValueError as error:
-        raise UserError(f"{option} takes numbers separated by commas, not {text!r}.") from error
-
-
-def band_hz(text: str | None) -> tuple[float, float] | None:
-    if (edges := numbers("--band", text, float)) is not None and len(edges) != 2:
-        raise UserError(f"--band takes LOW,HIGH in Hz, not {text!r}.")
-    return None if edges is None else (edges[0], edges[1])

@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from rigloop_codegen.errors import UserError
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Seed = Annotated[int, Option(min=0, help="Seed of the random numbers.")]
@@ -24,3 +27,16 @@ Rate = Annotated[float | None, Option(help="The loop rate in Hz that a step must
 def names(text: str | None) -> list[str]:
     """The entries of a comma-separated option. Empty ones are kept."""
     return [] if text is None else [name.strip() for name in text.split(",")]
+
+
+def number_list(option: str, text: str | None, kind: Callable[[str], Any]) -> tuple[Any, ...] | None:
+    try:
+        return None if text is None else tuple(map(kind, filter(None, names(text))))
+    except ValueError as error:
+        raise UserError(f"{option} takes numbers separated by commas, not {text!r}.") from error
+
+
+def band_hz(text: str | None) -> tuple[float, float] | None:
+    if (edges := number_list("--band", text, float)) is not None and len(edges) != 2:
+        raise UserError(f"--band takes LOW,HIGH in Hz, not {text!r}.")
+    return None if edges is None else (edges[0], edges[1])

@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -177,7 +176,8 @@ def _without_holes(log: Log, options: LogOptions) -> Log:
         # Messages that share a stamp make one row.
         return log.take(np.diff(log.time_s, append=np.inf) != 0) if is_sparse else log
     if options.missing == "drop":
-        return _kept(log, ~missing.any(axis=1), " or ".join(compress(log.names, missing.any(axis=0))))
+        lacking = [name for name, holes in zip(log.names, missing.T, strict=True) if holes.any()]
+        return _kept(log, np.asarray(~missing.any(axis=1)), " or ".join(lacking))
     return log
 
 

@@ -10,6 +10,7 @@ from rigloop.files import PathLike, replacing
 from rigloop_codegen.operations import Array
 
 FORMULA_START = re.compile(r"'*[-=+@\t\r]")
+LOST_BEFORE = "lost_before"  # the last column of what `run` records: how many rows the link lost
 BLOCK_ROWS = 65_536
 
 

@@ -12,6 +12,7 @@ from rigloop.logs import Log
 from rigloop.logs.log import require_step, require_units
 from rigloop.models.training import Piece
 from rigloop.system import Channel
+from rigloop.system.system import CALIBRATION_ROWS
 from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array
 
@@ -20,7 +21,6 @@ Values = TypeVar("Values", Node, Array)
 FOLDS = 5
 MOST_BLOCK_ROWS = 25_000
 LEAD_ROWS = 1024  # before a held-out block, to fill a model's history
-CALIBRATION_ROWS = 2000
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from rigloop_codegen.errors import UserError
 from rigloop_codegen.operations import Array
 
 CHUNK_VALUES = 2**16
-MOST_COLUMNS = 8192
+MAX_COLUMNS = 8192
 
 
 def windows(values: Array, taps: int) -> Array:
@@ -28,8 +28,8 @@ def lagged_products(arrays: Sequence[Array], taps: int) -> tuple[Array, Array, i
     arrays = [array for array in arrays if len(array) >= taps]
     if not arrays:
         raise UserError(f"The model needs {taps} rows of history, and no recording is that long. Shorten it.")
-    if taps * channels > MOST_COLUMNS:
-        raise UserError(f"{taps} rows of {channels} channels pass the limit of {MOST_COLUMNS}. Shorten it.")
+    if taps * channels > MAX_COLUMNS:
+        raise UserError(f"{taps} rows of {channels} channels pass the limit of {MAX_COLUMNS}. Shorten it.")
     products, sums = np.zeros((taps, channels, taps, channels)), np.zeros((taps, channels))
     step = max(CHUNK_VALUES // channels, taps)
     for array in arrays:

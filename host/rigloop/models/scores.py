@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rigloop.models.spectra import power_spectra
 from rigloop.models.training.structure import with_states_as_inputs
 from rigloop.system import System
 from rigloop_codegen.backends.tape import Tape
@@ -54,14 +55,6 @@ def one_step(system: System, inputs: Array, measured: Array) -> Array:
     previous = np.vstack([measured[:1], measured[:-1]])[:, columns]
     tape = Tape(with_states_as_inputs(system.graph, system.feedback), lanes=1)
     return tape.run([inputs[None], previous[None]]).outputs[0, :]
-
-
-def power_spectra(values: Array, dt_s: float) -> tuple[Array, Array]:
-    """Frequencies in Hz, and Welch's estimate of each channel's power density."""
-    from scipy.signal import welch
-
-    frequency_hz, density = welch(values, 1 / dt_s, nperseg=min(max(len(values) // 4, 2), 1024), axis=0)
-    return frequency_hz, density
 
 
 def spectral_error(measured: Array, predicted: Array, dt_s: float, band_hz: tuple[float, float]) -> Array:

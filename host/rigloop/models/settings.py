@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from rigloop_codegen.errors import UserError
 
 LIMITS = {"history": 4096, "feedback": 512, "noise_order": 64, "order": 64, "degree": 5, "delay": 4096}
-MOST_UNITS, MOST_LAYERS = 2048, 16
+MAX_UNITS, MAX_LAYERS = 2048, 16
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class Settings:
             if (value := getattr(self, name)) is not None and not least <= value <= most:
                 raise UserError(f"--{name.replace('_', '-')} takes {least} to {most}, not {value}.")
         for name, widths in (("layers", self.layers or ()), ("cells", self.cells or ())):
-            if len(widths) > MOST_LAYERS or not all(0 < width <= MOST_UNITS for width in widths):
+            if len(widths) > MAX_LAYERS or not all(0 < width <= MAX_UNITS for width in widths):
                 raise UserError(
-                    f"--{name} takes up to {MOST_LAYERS} widths of 1 to {MOST_UNITS}, not {widths}."
+                    f"--{name} takes up to {MAX_LAYERS} widths of 1 to {MAX_UNITS}, not {widths}."
                 )
         if not (self.penalty or 0) >= 0 or (self.iterations is not None and self.iterations < 1):
             raise UserError("--penalty cannot be negative, and --iterations is at least 1.")

@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from rigloop.models.scores import SECTIONS, power_spectra
+from rigloop.models.scores import SECTIONS
+from rigloop.models.spectra import power_spectra
 from rigloop.report.fit import add_scores
 from rigloop.report.logs import envelope
-from rigloop.report.page import Page, label, new_figure
+from rigloop.report.page import Page, label, legend_above, name_plot, new_figure
 
 
-def comparison_page(results: Mapping[str, Any], traces: Mapping[str, Any]) -> Page:
+def comparison_page(results: Mapping[str, Any], traces: Mapping[str, Any], source: str, warmup: int) -> Page:
     page = Page("Comparison of models")
+    page.text(f"On {source}, after a warm-up of {warmup:,} rows.")
     for key, title in SECTIONS.items():
         tables: dict[tuple[str, ...], dict[str, Any]] = {}
         for model, result in results.items():
@@ -40,16 +42,17 @@ def _add_plots(page: Page, output: str, traces: Mapping[str, Any]) -> None:
         time_s = trace["dt_s"] * np.arange(len(measured))
         if not number:
             time_axes[0, 0].plot(*envelope(time_s, measured), color="0.6", label="measured")
-            spectrum.semilogy(*power_spectra(measured, trace["dt_s"]), color="0.6")
+            name_plot(time_axes[0, 0], trace["channels"][i])
+            spectrum.semilogy(*power_spectra(measured[:, None], trace["dt_s"]), color="0.6")
         time_axes[0, 0].plot(*envelope(time_s, predicted), label=label(model), **style)
         time_axes[1, 0].plot(*envelope(time_s, predicted - measured), **style)
-        spectrum.semilogy(*power_spectra(predicted, trace["dt_s"]), **style)
+        spectrum.semilogy(*power_spectra(predicted[:, None], trace["dt_s"]), **style)
         own.plot(trace["own"][:, i, i], **style)
         crossed.plot(np.abs(trace["crossed"][:, i]).max(axis=1, initial=0), **style)
-    time_axes[0, 0].legend(ncols=4, fontsize="small")
+    legend_above(over_time, time_axes[0, 0])
     time_axes[1, 0].set(xlabel="time [s]", ylabel="error")
     spectrum.set(xlabel="frequency [Hz]", title="power density")
-    own.set(xlabel="lag [rows]", title="error with itself")
+    own.set(xlabel="lag [rows]", title="error with itself", ylabel="correlation")
     crossed.set(xlabel="lag [rows]", title="error with any input")
     page.figure(over_time, "The free run")
     page.figure(residuals, "Spectra, and correlations of the free run's error")

@@ -6,7 +6,7 @@ import numpy as np
 
 from rigloop.models.lagrangian.discovery import Discovery
 from rigloop.report.animation import animate
-from rigloop.report.page import Page, label, new_figure
+from rigloop.report.page import Page, legend_above, mark_restarts, name_plot, new_figure
 from rigloop_codegen.operations import Array
 
 SHOWN_ROWS, RUNS, WARM_UP_SHARE = 6000, 6, 0.15
@@ -14,6 +14,7 @@ SHOWN_ROWS, RUNS, WARM_UP_SHARE = 6000, 6, 0.15
 
 def discovery_page(found: Discovery) -> Page:
     page = Page("Equations of motion")
+    page.text(f"From {', '.join(dict.fromkeys(found.result['logs']))}.")
     add_discovery(page, found)
     return page
 
@@ -22,28 +23,36 @@ def add_discovery(page: Page, found: Discovery) -> None:
     result, samples = found.result, found.estimate.equations.samples
     page.code(str(found))
     rows = [*result["terms"], *result["friction_terms"]]
-    page.table(["Term", "Coefficient", "Standard error"], (list(row.values()) for row in rows))
+    page.table(
+        ["term", "coefficient", "standard error"],
+        ([row["term"], f"{row['coefficient']:.6g}", f"{row['std']:.2g}"] for row in rows),
+    )
+    page.text("For LaTeX:")
     page.code(f"L = {found.latex}")
 
-    measured, predicted = _free_runs(found)
-    time_s = samples.dt_s * np.arange(len(measured))
-    figure, axes = new_figure(measured.shape[1], share_x=True)
-    for axis, channel, logged, run in zip(
-        axes[:, 0], found.plant.states, measured.T, predicted.T, strict=False
+    measured, runs = _free_runs(found)
+    predicted, time_s = np.concatenate(runs), samples.dt_s * np.arange(len(measured))
+    figure, axes = new_figure(measured.shape[1], 2, share_x=True)
+    for (both, error), channel, logged, run in zip(
+        axes, found.plant.states, measured.T, predicted.T, strict=False
     ):
-        axis.plot(time_s, logged, label="log")
-        axis.plot(time_s, run, "--", label="model")
-        axis.set_ylabel(label(channel))
-    axes[0, 0].legend()
-    axes[-1, 0].set_xlabel("time [s]")
-    page.figure(figure, f"The model's free run on the log that it came from, restarted {RUNS} times.")
+        both.plot(time_s, logged, label="log")
+        both.plot(time_s, run, "--", label="model")
+        error.plot(time_s, run - logged, color="C3", linewidth=0.8)
+        name_plot(both, channel)
+        name_plot(error, "error")
+    legend_above(figure, axes[0, 0])
+    mark_restarts(axes, samples.dt_s * np.cumsum([len(run) for run in runs[:-1]]))
+    for axis in axes[-1]:
+        axis.set_xlabel("time [s]")
+    page.figure(figure, "The model's free run on the log that it came from, restarted at the dotted lines.")
 
     slides, hanging, relative = _geometry(found)
     motions = {"log": measured - hanging, "model": predicted - hanging}
     page.image(animate(motions, samples.dt_s, slides, relative=relative), "image/gif", "The same runs.")
 
 
-def _free_runs(found: Discovery) -> tuple[Array, Array]:
+def _free_runs(found: Discovery) -> tuple[Array, list[Array]]:
     samples = found.estimate.equations.samples
     stretch = max(samples.stretches, key=lambda each: each.stop - each.start)
     measured, inputs = (values[:, stretch].T[:SHOWN_ROWS] for values in (samples.positions, samples.inputs))
@@ -53,7 +62,7 @@ def _free_runs(found: Discovery) -> tuple[Array, Array]:
         )
         for rows in np.array_split(np.arange(len(measured)), RUNS)
     ]
-    return measured, np.concatenate(runs) * samples.unit_sizes
+    return measured, [run * samples.unit_sizes for run in runs]
 
 
 def _geometry(found: Discovery) -> tuple[list[bool], Array, bool]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rigloop.report.page import Page, label, new_figure
+from rigloop.report.page import Page, label, legend_above, mark_restarts, name_plot, new_figure
 from rigloop.system import System
 
 MOST_INPUTS = 10
@@ -14,8 +14,7 @@ def fit_page(system: System) -> Page:
     info = system.info
     page = Page(f"Model of {', '.join(system.output_names)}")
     page.text(f"{info['recipe']}, from {', '.join(system.input_names)}.")
-    for warning in info["warnings"]:
-        page.text(f"Warning: {warning}")
+    page.warnings(info["warnings"])
     page.code(info["summary"])
     page.heading(f"Scores: {info['scores']['mode']}, {info['scores']['rows']}")
     add_scores(page, info["scores"]["outputs"])
@@ -26,14 +25,18 @@ def fit_page(system: System) -> Page:
         top, bottom = axes[2 * i : 2 * i + 2, 0]
         top.plot(measured[:, i], color="0.6", label="measured")
         top.plot(measured[:, i] + errors[:, i], linewidth=0.8, label="model")
-        top.set_ylabel(label(channel))
+        name_plot(top, channel)
         width = info["intervals"]["0.9"][i]
         bottom.plot(errors[:, i], color="C3", linewidth=0.8)
         bottom.axhspan(-width, width, color="C0", alpha=0.15)
         bottom.set_ylabel("error")
-    axes[0, 0].legend(ncols=2)
+    legend_above(figure, axes[0, 0])
+    mark_restarts(axes, system.arrays["held_out_starts"])
     axes[-1, 0].set_xlabel("held-out row")
-    page.figure(figure, "The free run on held-out blocks, end to end. The band is the 90% interval.")
+    page.figure(
+        figure,
+        "The free run on held-out blocks, which meet at the dotted lines. The band is the 90% interval.",
+    )
     if "losses" in info:
         figure, axes = new_figure()
         axes[0, 0].semilogy(np.linspace(0, 100, len(info["losses"])), info["losses"])
@@ -56,8 +59,7 @@ def fit_page(system: System) -> Page:
 
 
 def add_scores(page: Page, scores: Mapping[str, Mapping[str, float]]) -> None:
-    names = [name.replace("_", " ") for name in next(iter(scores.values()))]
-    page.table(["", *names], ([row, *each.values()] for row, each in scores.items()))
+    page.table(["", *next(iter(scores.values()))], ([row, *each.values()] for row, each in scores.items()))
 
 
 def _add_response(page: Page, system: System) -> None:
@@ -68,11 +70,11 @@ def _add_response(page: Page, system: System) -> None:
         for j, name in enumerate(system.input_names[:MOST_INPUTS]):
             response = system.arrays["response"][1:, i, j]
             gain.loglog(frequency_hz, np.abs(response), linewidth=0.8, label=label(name))
-            phase.plot(frequency_hz, np.degrees(np.angle(response)), linewidth=0.8)
+            phase.plot(frequency_hz, np.degrees(np.angle(response)), ".", markersize=3)
         coherence.plot(frequency_hz, system.arrays["coherence"][1:, i], linewidth=0.8)
         gain.set_ylabel("gain")
-        gain.legend(ncols=5, fontsize="small")
-        phase.set_ylabel("phase [deg]")
+        legend_above(figure, gain)
+        phase.set(ylabel="phase [deg]", yticks=range(-180, 181, 90))
         coherence.set(
             ylabel="coherence", ylim=(0, 1.05), xlabel="frequency [Hz]" if system.dt_s else "cycles a row"
         )

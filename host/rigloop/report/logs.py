@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rigloop.logs import Log
-from rigloop.report.page import Page, label, new_figure
+from rigloop.report.page import Page, label, name_plot, new_figure
 from rigloop_codegen.operations import Array
 
 MOST_CHANNELS, MOST_RECORDINGS, MOST_POINTS = 24, 10, 4000
@@ -17,23 +17,23 @@ def log_page(logs: Sequence[Log], summary: Mapping[str, Any]) -> Page:
     page.text(
         f"{summary['rows']:,} rows" + (f", median step {summary['dt']:.6g} s." if summary["dt"] else ".")
     )
-    for warning in summary["warnings"]:
-        page.text(f"Warning: {warning}")
+    page.warnings(summary["warnings"])
     fields = ["unit", "min", "max", "mean", "std", "missing"]
     page.table(["channel", *fields], ([n, *(c[f] for f in fields)] for n, c in summary["channels"].items()))
-    names = list(summary["channels"])[:MOST_CHANNELS]
+    moving = [name for name, channel in summary["channels"].items() if channel["std"]]
+    names = (moving or list(summary["channels"]))[:MOST_CHANNELS]
     figure, axes = new_figure(len(names), share_x=True)
     for name, axis in zip(names, axes[:, 0], strict=True):
         for log in logs[:MOST_RECORDINGS]:
             if name in log.channels:
                 x = log.time_s - log.time_s[0] if log.has_time else np.arange(len(log))
                 axis.plot(*envelope(x, log[name]), linewidth=0.8)
-        axis.set_title(label(name), loc="left", fontsize="medium")
+        name_plot(axis, name)
         axis.set_ylabel(label(summary["channels"][name]["unit"]))
     axes[-1, 0].set_xlabel("time [s]" if summary["dt"] else "row")
-    page.figure(
-        figure, "The channels" + f" of the first {MOST_RECORDINGS} recordings" * (len(logs) > MOST_RECORDINGS)
-    )
+    caption = f"The first {MOST_CHANNELS} channels" if len(moving) > MOST_CHANNELS else "The channels"
+    caption += " that move" + f", in the first {MOST_RECORDINGS} recordings" * (len(logs) > MOST_RECORDINGS)
+    page.figure(figure, caption)
     if logs[0].has_time:
         figure, axes = new_figure()
         axes[0, 0].plot(

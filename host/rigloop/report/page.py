@@ -4,6 +4,7 @@ from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from functools import cache
 from io import BytesIO
+from itertools import product
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, Template
@@ -27,6 +28,20 @@ def label(text: object) -> str:
     return "\u200b" * str(text).startswith("_") + str(text).replace("$", r"\$")
 
 
+def name_plot(axis: Any, text: object) -> None:
+    """Above the plot, where a long name has room."""
+    axis.set_title(label(text), loc="left", fontsize="medium")
+
+
+def legend_above(figure: Figure, axis: Any) -> None:
+    figure.legend(*axis.get_legend_handles_labels(), loc="outside upper right", ncols=5, frameon=False)
+
+
+def mark_restarts(axes: Any, places: Iterable[float]) -> None:
+    for axis, place in product(axes.flat, places):
+        axis.axvline(place, color="0.3", linestyle=":", linewidth=0.8)
+
+
 class Page:
     """Everything that is added is escaped, so a user's names stay text."""
 
@@ -39,6 +54,9 @@ class Page:
 
     def text(self, text: str) -> None:
         self._blocks.append(("text", text))
+
+    def warnings(self, texts: Iterable[str]) -> None:
+        self._blocks += [("warning", text) for text in texts]
 
     def code(self, text: str) -> None:
         self._blocks.append(("code", text))

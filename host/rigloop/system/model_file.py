@@ -64,6 +64,7 @@ def load(source: System | PathLike) -> System:
     except (
         zipfile.BadZipFile,
         zlib.error,
+        AttributeError,
         EOFError,
         LookupError,
         MemoryError,

@@ -71,9 +71,8 @@ class Solver:
     def _kernel(self, lanes: int) -> RungeKutta:
         if lanes not in self._kernels:
             graph = self._plant.part("derivative").frozen(tunables=True)
-            rates = {
-                str(i): rate for i, rate in enumerate(graph.outputs["derivative"])
-            }  # read where they lie
+            # As separate outputs, the rates are read where they lie.
+            rates = {str(i): rate for i, rate in enumerate(graph.outputs["derivative"])}
             tape = Tape(Graph(graph.inputs, rates), lanes=lanes)
             self._kernels[lanes] = RungeKutta(tape.machine, *self._tableau)
         return self._kernels[lanes]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rigloop.system.system import System
+from rigloop.system.system import HasChannels, System
 from rigloop_codegen import ops
 from rigloop_codegen.backends.tape import Stepper
 from rigloop_codegen.channels import Channel
@@ -21,7 +21,7 @@ MAX_SUBSTEPS = 400
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Plant:
+class Plant(HasChannels):
     """`graph` takes the states, then the inputs, and gives "derivative" and "outputs".
 
     A plant with dry friction or a dead band also gives "smooth", its derivative without them, and
@@ -40,14 +40,6 @@ class Plant:
     @property
     def state_names(self) -> list[str]:
         return [channel.name for channel in self.states]
-
-    @property
-    def input_names(self) -> list[str]:
-        return [channel.name for channel in self.inputs]
-
-    @property
-    def output_names(self) -> list[str]:
-        return [channel.name for channel in self.outputs]
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -141,4 +133,4 @@ class Plant:
         )
 
     def __repr__(self) -> str:
-        return f"<plant {self.name}: {', '.join(self.input_names)} -> {', '.join(self.output_names)}>"
+        return f"<plant {self.name}: {self._signature}>"

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rigloop.extras import import_extra
 from rigloop.files import PathLike
 from rigloop.system.warmup import warm_up
 from rigloop_codegen.backends.tape import Stepper, Tape
@@ -20,9 +20,30 @@ from rigloop_codegen.operations import Array, Op
 if TYPE_CHECKING:
     from rigloop_codegen.backends.torch import GraphModule
 
+INDEPENDENT_OF_WEIGHTS = ("calibration", "measured", "unmeasured", "not_exportable")
+MOST_LISTED_VALUES = 12  # of a parameter, where a system is shown
+CALIBRATION_ROWS = 2000
+
+
+class HasChannels:
+    inputs: tuple[Channel, ...]
+    outputs: tuple[Channel, ...]
+
+    @property
+    def input_names(self) -> list[str]:
+        return [channel.name for channel in self.inputs]
+
+    @property
+    def output_names(self) -> list[str]:
+        return [channel.name for channel in self.outputs]
+
+    @property
+    def _signature(self) -> str:
+        return f"{', '.join(self.input_names)} -> {', '.join(self.output_names)}"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class System:
+class System(HasChannels):
     """A step function in the units of its channels. A step's outputs belong to the same row as its inputs.
 
     Two fields say how a log's leading rows set the state. A state in `feedback` holds the previous value
@@ -50,14 +71,6 @@ class System:
     def from_graph(graph: Graph, dt_s: float | None = None, kind: str = "graph") -> "System":
         """With channels named after the graph's own inputs and outputs."""
         return System(graph, channels_of(graph.inputs), channels_of(graph.outputs), dt_s, kind)
-
-    @property
-    def input_names(self) -> list[str]:
-        return [channel.name for channel in self.inputs]
-
-    @property
-    def output_names(self) -> list[str]:
-        return [channel.name for channel in self.outputs]
 
     def stepper(self) -> Stepper:
         """An instance with its own state: `step(inputs)` gives one step's outputs, and `reset()` restarts."""
@@ -90,14 +103,22 @@ class System:
 
     def to_torch(self) -> "GraphModule":
         """A trainable `torch.nn.Module`. `with_weights_of(module)` brings its weights back."""
+        import_extra("torch", "torch")
         from rigloop_codegen.backends.torch import GraphModule
 
         return GraphModule(self.graph)
 
     def with_weights_of(self, module: "GraphModule") -> "System":
-        """Scores, uncertainties and companions described the old weights, so they are dropped."""
-        arrays = {name: array for name, array in self.arrays.items() if name == "calibration"}
-        return replace(self, graph=module.trained_graph(), companions={}, arrays=arrays, info={})
+        return self.retrained(module.trained_graph())
+
+    def retrained(self, graph: Graph) -> "System":
+        """With other weights. Scores, uncertainties and companions described the old ones, so they go."""
+
+        def lasting(entries: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in entries.items() if name in INDEPENDENT_OF_WEIGHTS}
+
+        companions, arrays, info = map(lasting, (self.companions, self.arrays, self.info))
+        return replace(self, graph=graph, companions=companions, arrays=arrays, info=info)
 
     def save(self, path: PathLike) -> None:
         from rigloop.system.model_file import save
@@ -120,11 +141,10 @@ class System:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def _repr_html_(self) -> str:
-        """For Jupyter: the channels, and the equations or layers."""
-        sides = (", ".join(map(str, channels)) for channels in (self.inputs, self.outputs))
-        step = f", every {self.dt_s:g} s" if self.dt_s else ""
-        title = f"<b>{escape(self.kind)}</b>: {' &rarr; '.join(map(escape, sides))}{step}"
-        return f"<p>{title}</p><pre>{escape(self.info.get('summary', ''))}</pre>"
+        from rigloop.system.notebook import as_html
+
+        sides = " → ".join(", ".join(map(str, channels)) for channels in (self.inputs, self.outputs))
+        return as_html(f"{self.kind}: {sides}" + (f", every {self.dt_s:g} s" if self.dt_s else ""), self.info)
 
     def __repr__(self) -> str:
-        return f"<{self.kind}: {', '.join(self.input_names)} -> {', '.join(self.output_names)}>"
+        return f"<{self.kind}: {self._signature}>"

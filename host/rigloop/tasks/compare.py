@@ -42,7 +42,9 @@ def compare(
     if report:
         from rigloop.report.compare import comparison_page
 
-        comparison_page(results, traces).save(report)
+        comparison_page(results, traces, ", ".join(dict.fromkeys(each.source for each in logs)), warmup).save(
+            report
+        )
     return {"warmup": warmup, "models": results}
 
 
@@ -89,6 +91,7 @@ def _assess(
     }
     trace = {
         "names": names,
+        "channels": system.outputs,
         "dt_s": dt_s,
         "measured": measured,
         "predicted": predicted,

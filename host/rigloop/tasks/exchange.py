@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from rigloop.extras import import_extra
 from rigloop.files import PathLike
 from rigloop.system import System
 from rigloop_codegen.errors import UserError
@@ -24,8 +25,8 @@ def from_torch(module: Any, example: Any = None, *, stream: bool = False) -> Sys
     `example` is a tensor or a tuple of tensors to call it on. It may be left out where the first layer is
     linear, or is recurrent and `stream` is set.
     """
-    import torch
-
+    torch = import_extra("torch", "torch")
+    import_extra("onnxscript", "torch")  # which torch's exporter needs
     example = _example_for(module, stream) if example is None else example
     modes = {layer: layer.training for layer in module.modules()}
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):

@@ -113,7 +113,12 @@ def fit(
             f"The model reads future samples ({', '.join(future)}), which a device lacks."
         )
     shown = slice(PLOTTED_ROWS)
-    held_out = {"held_out_measured": tournament.measured[shown], "held_out_errors": best.errors[shown]}
+    starts = np.cumsum([len(b.piece.inputs) - b.lead for _, blocks in tournament.folds for b in blocks])[:-1]
+    held_out = {
+        "held_out_measured": tournament.measured[shown],
+        "held_out_errors": best.errors[shown],
+        "held_out_starts": starts[starts < PLOTTED_ROWS],
+    }
     system = deployed(replace(system, info=info, arrays={**system.arrays, **held_out}))
     if output:
         system.save(output)
@@ -132,6 +137,8 @@ def _settings(model: str, given: dict[str, Any]) -> Settings:
         if model == "auto" or name not in FAMILIES[model].settings.split():
             takers = ", ".join(kind for kind, family in FAMILIES.items() if name in family.settings.split())
             raise UserError(f"--{name.replace('_', '-')} is not a setting of {model}. Use --model {takers}.")
+    if model == "nlss" and len(settings.layers or ()) > 1:
+        raise UserError("nlss has one hidden layer. Give --layers one width.")
     activation(settings.activation or "tanh")
     return settings
 

@@ -10,6 +10,7 @@ from rigloop.files import PathLike, refuse_overwriting
 from rigloop.logs import Log, Sources
 from rigloop.logs.log import median_step_s
 from rigloop.logs.read import read_quietly
+from rigloop.logs.write import LOST_BEFORE
 from rigloop_codegen.operations import Array
 
 UNEVEN_SHARE = 0.1  # of the steps, that are off by over half
@@ -61,7 +62,9 @@ def _warnings(logs: Sequence[Log], units: Mapping[str, str]) -> Iterator[str]:
             first = log.place(int(np.isfinite(log[name]).argmin()))
             count = len(values) - len(known)
             yield f"{name!r} is missing (NaN) or infinite in {count:,} rows, first at {first}."
-        if len(known) > 1 and not np.ptp(known):
+        if name == LOST_BEFORE:
+            yield from [f"The link lost {known.sum():,.0f} rows."] * bool(known.any())
+        elif len(known) > 1 and not np.ptp(known):
             yield f"{name!r} is constant."
         elif len(logs) == 1 and len(known) > 20:
             yield from _shape_warnings(name, unit, known)

@@ -11,7 +11,7 @@ from rigloop.files import PathLike
 from rigloop.logs import Log, Sources, read_logs, write_csv
 from rigloop.logs.log import require_step, require_units
 from rigloop.logs.table import name_and_unit
-from rigloop.logs.write import unguarded
+from rigloop.logs.write import LOST_BEFORE, unguarded
 from rigloop.system import System, load
 from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.errors import CheckError, UserError
@@ -66,7 +66,7 @@ def _require_replaceable(path: Path, system: System, logs: Sequence[Log]) -> Non
         is_ours = all(repr(float(cell)) == cell for cell in row.strip().split(","))
     except ValueError:
         is_ours = False
-    is_recording = "lost_before" in names or (system.inputs and names.issuperset(system.input_names))
+    is_recording = LOST_BEFORE in names or (system.inputs and names.issuperset(system.input_names))
     if is_recording or not is_ours or path.resolve() in {Path(log.source).resolve() for log in logs}:
         raise UserError(f"{path} is no earlier prediction, and is never overwritten. Choose another name.")
 

@@ -4,9 +4,8 @@ from typing import Any
 
 from rigloop.files import PathLike
 from rigloop.system import System, load
+from rigloop.system.system import MOST_LISTED_VALUES
 from rigloop_codegen.operations import Op
-
-MOST_LISTED_VALUES = 12
 
 
 def show(model: System | PathLike) -> dict[str, Any]:

@@ -3,8 +3,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from rigloop.cli.log_options import Warmup, band_hz, reads_logs
-from rigloop.cli.options import Json, Report
+from rigloop.cli.log_options import Warmup, reads_logs
+from rigloop.cli.options import Json, Report, band_hz
 from rigloop.cli.output import emit
 from rigloop.cli.tables import score_table
 

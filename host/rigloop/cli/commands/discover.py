@@ -28,7 +28,7 @@ def command(
     ] = "",
     inverse: Annotated[Path | None, Option(help="Also write the inverse dynamics, as a model.")] = None,
     report: Report = None,
-    as_json: Json = False,
+    json: Json = False,
     **log_options: Any,
 ) -> None:
     """Find a robot's Lagrangian and friction from logged positions and forces."""
@@ -49,4 +49,4 @@ def command(
         report=report,
         **log_options,
     )
-    emit(found.result | {"latex": found.latex} if as_json else {}, str(found), as_json)
+    emit(found.result | {"latex": found.latex}, str(found), json)

@@ -2,8 +2,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from rigloop.cli.log_options import Logs, band_hz, numbers, reads_logs
-from rigloop.cli.options import Json, Output, Precision, Rate, Report, Seed
+from rigloop.cli.log_options import Logs, reads_logs
+from rigloop.cli.options import Json, Output, Precision, Rate, Report, Seed, band_hz, number_list
 from rigloop.cli.output import emit
 from rigloop.cli.tables import model_text
 
@@ -60,8 +60,8 @@ def command(
         noise_order=noise_order,
         order=order,
         integrate=integrate or None,
-        layers=numbers("--layers", layers, int),
-        cells=numbers("--cells", cells, int),
+        layers=number_list("--layers", layers, int),
+        cells=number_list("--cells", cells, int),
         activation=activation,
         degree=degree,
         penalty=penalty,

@@ -35,6 +35,17 @@ def output_history(data: Data, rows: int) -> tuple[Node, Node]:
     return last, ops.delay(data.output_scale.apply(last), rows, "output history")
 
 
+def row_text(lag: int) -> str:
+    return f"k-{lag}" if lag else "k"
+
+
+def window_text(history: int, delay: int, feedback: int = 0) -> str:
+    def rows(first: int, last: int) -> str:
+        return row_text(first) + f" to {row_text(last)}" * (last > first)
+
+    return f"inputs {rows(delay, delay + history)}" + f" and outputs {rows(1, feedback)}" * (feedback > 0)
+
+
 def as_system(
     data: Data,
     kind: str,

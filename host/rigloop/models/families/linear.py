@@ -5,7 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from rigloop.models.data import Data
-from rigloop.models.families.common import as_system, default, input_history, output_history
+from rigloop.models.families.common import (
+    as_system,
+    default,
+    input_history,
+    output_history,
+    row_text,
+    window_text,
+)
 from rigloop.models.lagged import columns, lagged_products, regress
 from rigloop.models.settings import Settings
 from rigloop.models.training import Effort
@@ -29,11 +36,8 @@ def fit_arx(data: Data, settings: Settings, effort: Effort) -> System:
     """With a noise order, past innovations join the regression (extended least squares), which removes the
     bias of coloured noise. A free run has no innovations, so they are not part of the model."""
     feedback = default(settings.feedback, default(settings.history, 4))
-    history, delay, penalty = (
-        default(settings.history, feedback),
-        settings.delay or 0,
-        settings.penalty or 0.0,
-    )
+    history, delay = default(settings.history, feedback), settings.delay or 0
+    penalty = settings.penalty or 0.0
     tables = [np.hstack(piece) for piece in data.scaled()]
     if noise := settings.noise_order or 0:
         long = max(history + delay, feedback) + min(4 * noise + 10, data.rows // (20 * tables[0].shape[1]))
@@ -109,8 +113,7 @@ def _innovations(
 def _equations(data: Data, weights: Array, bias: Array, history: int, delay: int, feedback: int) -> list[str]:
     """In the log's units."""
     if weights.shape[1] > MOST_PRINTED_TERMS:
-        past = f" and outputs k-1 to k-{feedback}" if feedback else ""
-        return [f"outputs[k] = a weighted sum of inputs k-{delay} to k-{delay + history}{past}"]
+        return [f"outputs[k] = a weighted sum of {window_text(history, delay, feedback)}"]
     terms = [(c.name, lag) for lag in range(delay, delay + history + 1) for c in data.inputs]
     terms += [(c.name, lag) for lag in range(1, feedback + 1) for c in data.outputs]
     u, y = data.input_scale, data.output_scale
@@ -118,7 +121,7 @@ def _equations(data: Data, weights: Array, bias: Array, history: int, delay: int
     means = np.concatenate([np.tile(u.mean, history + 1), np.tile(y.mean, feedback)])
     plain = weights * gains * y.deviation[:, None]
     offsets = bias * y.deviation + y.mean - plain @ means
-    names = [f"{name}[k-{lag}]" if lag else f"{name}[k]" for name, lag in terms]
+    names = [f"{name}[{row_text(lag)}]" for name, lag in terms]
     return [
         f"{channel.name}[k] = {offset:.9g}"
         + "".join(f" {'+-'[int(w < 0)]} {abs(w):.9g}*{name}" for w, name in zip(row, names, strict=True) if w)

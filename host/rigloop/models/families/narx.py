@@ -1,6 +1,6 @@
 """Nonlinear functions of past inputs and outputs: a polynomial or an MLP, or a Gaussian process."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import combinations_with_replacement
 from math import comb
 
@@ -8,7 +8,14 @@ import numpy as np
 
 from rigloop.models import layers
 from rigloop.models.data import Data
-from rigloop.models.families.common import LAST_OUTPUTS, as_system, default, input_history, output_history
+from rigloop.models.families.common import (
+    LAST_OUTPUTS,
+    as_system,
+    default,
+    input_history,
+    output_history,
+    window_text,
+)
 from rigloop.models.families.linear import fit_arx
 from rigloop.models.settings import Settings
 from rigloop.models.training import Effort, Problem, solve
@@ -19,7 +26,7 @@ from rigloop_codegen.errors import UserError
 from rigloop_codegen.graph import Graph
 from rigloop_codegen.node import Node
 
-MOST_TERMS = 2000
+MAX_TERMS = 2000
 MOST_ROWS = 200_000
 REACH = 2.0  # a polynomial sees each value up to this many times the largest in training, and no more
 HORIZON = 500
@@ -40,16 +47,12 @@ def fit_narx(data: Data, settings: Settings, effort: Effort) -> System:
         arx.by_name["input weights"] @ window + arx.by_name["output weights"] @ past + arx.by_name["bias"]
     )
     if settings.degree:
-        extra, text = (
-            _polynomial(data, window, past, settings.degree),
-            f"polynomial of degree {settings.degree}",
-        )
+        extra = _polynomial(data, window, past, settings.degree)
+        text = f"polynomial of degree {settings.degree}"
     else:
         widths, kind = settings.layers or (12,), settings.activation or "tanh"
-        extra, text = (
-            _network(window, past, linear.size, replace(settings, layers=widths, activation=kind)),
-            f"MLP {'-'.join(map(str, widths))}, {kind}",
-        )
+        extra = _network(window, past, linear.size, widths, kind, settings.seed)
+        text = f"MLP {'-'.join(map(str, widths))}, {kind}"
     outputs = data.output_scale.undo(linear + extra)
     graph = Graph([inputs], {"outputs": outputs}, {last: outputs})
     prior = {node.name: 1.0 for node in graph.parameters if node.name not in arx.by_name}
@@ -71,19 +74,16 @@ def fit_narx(data: Data, settings: Settings, effort: Effort) -> System:
     # The one-step fit may be a worse start than the linear model.
     free = min(problem(graph, False), problem(ahead, False), key=Problem.loss)
     solution = solve(free, effort.share(1.0, settings.iterations or 60), seed=settings.seed, rate=1e-3)
-    summary = [
-        f"window: inputs k-{delay} to k-{delay + history}, outputs k-1 to k-{feedback}",
-        f"linear + {text}",
-    ]
+    summary = [f"window: {window_text(history, delay, feedback)}", f"linear + {text}"]
     return as_system(data, "narx", solution.graph, summary, solution)
 
 
 def _polynomial(data: Data, window: Node, past: Node, degree: int) -> Node:
     size = window.size + past.size
-    if (count := comb(size + degree, degree)) > MOST_TERMS:
+    if (count := comb(size + degree, degree)) > MAX_TERMS:
         raise UserError(
             f"A polynomial of degree {degree} in {size} values has {count:,} terms; the limit is "
-            f"{MOST_TERMS:,}. Lower --degree, --history or --feedback."
+            f"{MAX_TERMS:,}. Lower --degree, --history or --feedback."
         )
     limit = REACH * max(np.abs(np.hstack(piece)).max() for piece in data.scaled())
     values = ops.concat([ops.clip(ops.concat([window, past]), -limit, limit), 1])
@@ -102,12 +102,8 @@ def _polynomial(data: Data, window: Node, past: Node, degree: int) -> Node:
     return total
 
 
-def _network(window: Node, past: Node, size: int, settings: Settings) -> Node:
-    random, (first, *rest), kind = (
-        np.random.default_rng(settings.seed),
-        settings.layers or (),
-        str(settings.activation),
-    )
+def _network(window: Node, past: Node, size: int, widths: Sequence[int], kind: str, seed: int) -> Node:
+    random, (first, *rest) = np.random.default_rng(seed), widths
     loop = ops.parameter("loop weights", random.normal(size=first * past.size) / past.size)
     hidden = layers.activation(kind)(layers.dense(window, first, "layer", random) + loop @ past)
     return layers.mlp(hidden, rest, size, kind, "layer", random, gain=0.0)
@@ -137,6 +133,5 @@ def fit_gp(data: Data, settings: Settings, effort: Effort) -> System:
     state = output_history(data, 1)[0]
     outputs = Graph([inputs, last], {"outputs": outputs}).inline(ops.concat([inputs, state]))[0]["outputs"]
     graph = Graph([inputs], {"outputs": outputs}, {state: outputs} if feedback else {})
-    past = f", outputs k-1 to k-{feedback}" if feedback else ""
-    summary = [f"window: inputs k-{delay} to k-{delay + history}{past}", "linear + Gaussian process"]
+    summary = [f"window: {window_text(history, delay, feedback)}", "linear + Gaussian process"]
     return as_system(data, "gp", graph, summary)

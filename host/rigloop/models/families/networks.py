@@ -4,7 +4,7 @@ import numpy as np
 
 from rigloop.models import layers
 from rigloop.models.data import Data
-from rigloop.models.families.common import as_system, default, input_history
+from rigloop.models.families.common import as_system, default, input_history, window_text
 from rigloop.models.lagged import whitening, windows
 from rigloop.models.settings import Settings
 from rigloop.models.training import Effort, Piece, Problem, solve
@@ -71,7 +71,7 @@ def _fit(data: Data, kind: str, settings: Settings, effort: Effort) -> System:
     folded = solution.graph.with_values({first.name: first.data.reshape(-1, window.size) @ white})
     outputs, updates = folded.inline(window)
     graph = Graph([inputs], {"outputs": data.output_scale.undo(outputs["y"])}, updates)
-    summary = [f"window: inputs k-{delay} to k-{delay + history}, scaled ({window.size} values)"]
+    summary = [f"window: {window_text(history, delay)}, scaled ({window.size} values)"]
     summary += [f"{kind}: {width} units" for width in cells]
     summary += [*(f"dense: {width}, {activation}" for width in hidden), f"dense: {len(data.outputs)}"]
     return as_system(data, kind, graph, summary, solution)

@@ -1,19 +1,16 @@
 """The frequency response with its coherence, and the causal filter that follows it best."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from rigloop.models.data import Data
 from rigloop.models.families.common import default
 from rigloop.models.families.linear import linear_system
-from rigloop.models.lagged import MOST_COLUMNS, columns, regress
+from rigloop.models.lagged import MAX_COLUMNS, columns, regress
 from rigloop.models.settings import Settings
+from rigloop.models.spectra import cross_spectra
 from rigloop.models.training import Effort
 from rigloop.system import System
 from rigloop_codegen.errors import UserError
-from rigloop_codegen.operations import Array
-
-FRAMES_AT_ONCE = 256
 
 
 def fit_tf(data: Data, settings: Settings, effort: Effort) -> System:
@@ -21,7 +18,7 @@ def fit_tf(data: Data, settings: Settings, effort: Effort) -> System:
     tables = [np.hstack(piece) for piece in data.scaled()]
     longest, inputs, width = max(map(len, tables)), len(data.inputs), tables[0].shape[1]
     history = default(settings.history, int(np.clip(min(data.rows // (40 * inputs), longest // 8), 1, 127)))
-    if 2 * (history + 1) > longest or (history + 1) * width > MOST_COLUMNS:
+    if 2 * (history + 1) > longest or (history + 1) * width > MAX_COLUMNS:
         raise UserError(f"--history {history} is too long for recordings of {longest} rows. Shorten it.")
     size = 2 * (max(2 * (history + 1), min(16 * (history + 1), data.rows // (4 * inputs), longest)) // 2)
     spectra = cross_spectra(tables, size)
@@ -43,16 +40,3 @@ def fit_tf(data: Data, settings: Settings, effort: Effort) -> System:
         default(settings.penalty, 1e-6),
     )
     return linear_system(data, "tf", weights, np.zeros(len(data.outputs)), history, 0, 0, arrays)
-
-
-def cross_spectra(tables: list[Array], size: int) -> Array:
-    """Welch's estimate [frequencies, channels, channels] of x conj(x), whose mean is the covariance."""
-    taper = np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 2
-    total, count = np.zeros((size // 2 + 1, tables[0].shape[1], tables[0].shape[1]), dtype=complex), 0
-    for table in (table for table in tables if len(table) >= size):
-        frames = sliding_window_view(table, size, axis=0)[:: max(size // 4, 1)]
-        for first in range(0, len(frames), FRAMES_AT_ONCE):
-            spectrum = np.fft.rfft(frames[first : first + FRAMES_AT_ONCE] * taper).transpose(2, 1, 0).copy()
-            total += spectrum @ spectrum.conj().transpose(0, 2, 1)
-        count += len(frames)
-    return np.asarray(total / (count * (taper @ taper)))

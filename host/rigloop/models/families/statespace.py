@@ -13,7 +13,7 @@ import numpy as np
 
 from rigloop.models import layers
 from rigloop.models.data import Data, Scale
-from rigloop.models.families.common import as_system, default, input_history
+from rigloop.models.families.common import as_system, default, input_history, window_text
 from rigloop.models.families.subspace import subspace
 from rigloop.models.lagged import whitening
 from rigloop.models.settings import Settings
@@ -153,7 +153,7 @@ def _refined(graph: Graph, kind: str, data: Data, settings: Settings, effort: Ef
     problem = _problem(graph, data, settings, whole=whole)
     solution = solve(problem, effort)
     order, learnt = graph.by_name[STATE].size, " + W h" if kind == "nlss" else ""
-    summary = [f"z = [x ({order} states), scaled inputs k-{settings.delay or 0}]"]
+    summary = [f"z = [x ({order} states), scaled {window_text(0, settings.delay or 0)}]"]
     if learnt:
         summary.append(f"h = {settings.activation or 'tanh'}(V z + c), {graph.by_name['c'].size} units")
     summary.append(

@@ -26,10 +26,10 @@ class Monomial:
     speeds: tuple[int, ...]
     variables: tuple[int, ...]
 
-    def text(self, prismatic: Sequence[bool]) -> str:
+    def text(self, slides: Sequence[bool]) -> str:
         names = [f"dq{i}" for i in self.speeds]
         for i, is_cosine in (divmod(variable, 2) for variable in self.variables):
-            names.append(f"q{i}" if prismatic[i] else f"{'cos' if is_cosine else 'sin'}(q{i})")
+            names.append(f"q{i}" if slides[i] else f"{'cos' if is_cosine else 'sin'}(q{i})")
         powers = {name: names.count(name) for name in names}
         return "*".join(name if power == 1 else f"{name}**{power}" for name, power in powers.items())
 
@@ -44,13 +44,13 @@ class Term:
     is_usual: bool = True
 
 
-def catalogue(prismatic: Sequence[bool], degree: int = 2) -> list[Term]:
+def catalogue(slides: Sequence[bool], degree: int = 2) -> list[Term]:
     """Monomials of up to this degree in the positions and 2 in the speeds, and sinusoids of angles' sums.
 
     The sinusoids spell a chain's terms with one coefficient each, and reach past the degree for long ones.
     """
-    count = len(prismatic)
-    variables = [2 * i + k for i in range(count) for k in range(1 if prismatic[i] else 2)]
+    count = len(slides)
+    variables = [2 * i + k for i in range(count) for k in range(1 if slides[i] else 2)]
     size = comb(len(variables) + degree, degree) * comb(count + 2, 2) - 1 if degree > 0 else 0
     if count > MAX_COORDINATES or not 0 < size <= MAX_TERMS:
         raise UserError(
@@ -63,19 +63,19 @@ def catalogue(prismatic: Sequence[bool], degree: int = 2) -> list[Term]:
             # f(q_i) dq_i is a total derivative, with no effect on the motion.
             is_null = len(speeds) < 2 and all(variable // 2 in speeds for variable in factors)
             if not is_null:
-                terms.append(_monomial_term(Monomial(speeds, factors), prismatic))
+                terms.append(_monomial_term(Monomial(speeds, factors), slides))
         if len(speeds) != 1:
-            terms += _sinusoid_terms(speeds, prismatic)
+            terms += _sinusoid_terms(speeds, slides)
     return terms
 
 
-def kernel_for(monomials: Sequence[Monomial], prismatic: Sequence[bool]) -> Monomials:
+def kernel_for(monomials: Sequence[Monomial], slides: Sequence[bool]) -> Monomials:
     prefixes = sorted({(), *(m.variables[:end] for m in monomials for end in range(len(m.variables) + 1))})
     number = {prefix: k for k, prefix in enumerate(prefixes)}
     factors = [(number[prefix[:-1]], prefix[-1] if prefix else 0) for prefix in prefixes]
     rows = [(number[m.variables], *m.speeds, -1, -1)[:3] for m in monomials]
     return Monomials(
-        np.array(factors, np.int32), np.array(rows, np.int32).reshape(-1, 3), np.array(prismatic, np.uint8)
+        np.array(factors, np.int32), np.array(rows, np.int32).reshape(-1, 3), np.array(slides, np.uint8)
     )
 
 
@@ -83,28 +83,28 @@ def _products(factors: Sequence[int], degree: int) -> list[tuple[int, ...]]:
     return [each for order in range(degree + 1) for each in combinations_with_replacement(factors, order)]
 
 
-def _monomial_term(monomial: Monomial, prismatic: Sequence[bool]) -> Term:
+def _monomial_term(monomial: Monomial, slides: Sequence[bool]) -> Term:
     speeds, variables = monomial.speeds, monomial.variables
     joints = {variable // 2 for variable in variables}
     is_square = len(variables) == 2 and variables[0] == variables[1] and variables[0] % 2 == 0
-    sines = sum(variable % 2 == 0 and not prismatic[variable // 2] for variable in variables)
+    sines = sum(variable % 2 == 0 and not slides[variable // 2] for variable in variables)
     if not speeds:  # gravity or a spring
-        is_usual = len(variables) == 1 or (len(variables) == 2 and all(prismatic[joint] for joint in joints))
+        is_usual = len(variables) == 1 or (len(variables) == 2 and all(slides[joint] for joint in joints))
     elif len(speeds) == 1:
         is_usual = False
     elif speeds[0] == speeds[1]:  # a joint's own inertia does not depend on where that joint is
         is_usual = speeds[0] not in joints and (len(variables) <= 1 or is_square)
     else:
-        is_usual = len(variables) <= 1 and not any(prismatic[joint] for joint in joints)
+        is_usual = len(variables) <= 1 and not any(slides[joint] for joint in joints)
     cost = 1 + COST_OF_DEGREE * len(variables) + COST_OF_SINE * (sines % 2) + COST_OF_UNUSUAL * (not is_usual)
     if len(set(speeds)) < len(speeds) and not variables:
         cost = COST_OF_OWN_INERTIA
-    return Term(monomial.text(prismatic), {monomial: 1.0}, cost, is_usual)
+    return Term(monomial.text(slides), {monomial: 1.0}, cost, is_usual)
 
 
-def _sinusoid_terms(speeds: tuple[int, ...], prismatic: Sequence[bool]) -> Iterator[Term]:
-    prefix = Monomial(speeds, ()).text(prismatic) + "*" * bool(speeds)
-    for multiples, is_usual in _angle_sums(speeds, prismatic):
+def _sinusoid_terms(speeds: tuple[int, ...], slides: Sequence[bool]) -> Iterator[Term]:
+    prefix = Monomial(speeds, ()).text(slides) + "*" * bool(speeds)
+    for multiples, is_usual in _angle_sums(speeds, slides):
         names = (f"{'+' if k > 0 else '-'} {f'{k}*' * (k > 1)}q{i}" for i, k in multiples.items())
         angle, cost = " ".join(names)[2:], 1 + 1.5 * COST_OF_DEGREE + COST_OF_UNUSUAL * (not is_usual)
         for name, parts in zip(("cos", "sin"), _expanded(multiples), strict=True):
@@ -112,15 +112,15 @@ def _sinusoid_terms(speeds: tuple[int, ...], prismatic: Sequence[bool]) -> Itera
             yield Term(f"{prefix}{name}({angle})", monomials, cost + COST_OF_SINE * (name == "sin"), is_usual)
 
 
-def _angle_sums(speeds: tuple[int, ...], prismatic: Sequence[bool]) -> Iterator[tuple[dict[int, int], bool]]:
+def _angle_sums(speeds: tuple[int, ...], slides: Sequence[bool]) -> Iterator[tuple[dict[int, int], bool]]:
     """Multiples of angles whose sinusoid may go with these speeds, and whether rigid bodies give it."""
-    angles = [i for i, slides in enumerate(prismatic) if not slides]
+    angles = [i for i in range(len(slides)) if not slides[i]]
     for i, j in combinations(angles, 2):  # between links in absolute angles
         yield {i: 1, j: -1}, (i, j) == speeds
     for first, last in combinations(range(len(angles)), 2):  # along a chain in relative ones
         chain = angles[first : last + 1]
         # Turning the whole chain changes its height, but its inertia only against a slide.
-        bears_on = any(prismatic[i] or i < chain[0] for i in speeds)
+        bears_on = any(slides[i] or i < chain[0] for i in speeds)
         yield dict.fromkeys(chain, 1), not speeds or bears_on
     if len(angles) > 2 and speeds == (angles[0], angles[0]):  # the squared reach of an arm on a turning base
         for inner, outer in list(combinations_with_replacement(angles[1:], 2))[1:]:

@@ -19,6 +19,15 @@ from rigloop.system import Channel, System
 from rigloop.system.plant import Plant
 from rigloop_codegen.errors import CheckError, UserError
 
+LATEX = (
+    (r"(sin|cos)(\([^)]*\))(\*\*\d+)?", r"\\\1\3\2"),
+    (r"\*\*(\d+)", r"^{\1}"),
+    (r"dq(\d)", r"\\dot{q}_{\1}"),
+    (r"q(\d)", r"q_{\1}"),
+    (r"e\+?(-?)0*(\d+)", r" \\cdot 10^{\1\2}"),
+    (r"\*", " "),
+)
+
 
 class Discovery:
     """d/dt dL/ddq_i - dL/dq_i + friction_i = force_i, in the coordinates q0, q1, .. and inputs u0, u1, ..
@@ -34,9 +43,7 @@ class Discovery:
             name = problem.positions[error.args[0]]
             raise CheckError(f"No inertia of {name} shows in the log. {diagnosis.REMEDY}") from error
         diagnosis.check(estimate, problem)
-        channels = {
-            name: Channel(name, logs[0].units.get(name, "")) for name in (*problem.positions, *problem.inputs)
-        }
+        channels = {name: Channel(name, logs[0].unit(name)) for name in (*problem.positions, *problem.inputs)}
         self._dynamics = Dynamics(estimate, problem, channels)
         self._terms = self._chosen(Term)
         self.result = self._result([log.source for log in logs])
@@ -46,14 +53,21 @@ class Discovery:
         """As a SymPy expression, with angles' sums and differences kept whole."""
         import sympy
 
-        return sympy.sympify(_sum(((term.text, value) for term, value, _ in self._terms), 17))
+        return sympy.sympify(self._lagrangian_text(17))
 
     @property
     def latex(self) -> str:
-        import sympy
+        if not all(term.parts for term, _, _ in self._terms):
+            import sympy
 
-        names = {sympy.Symbol(f"dq{i}"): rf"\dot{{q}}_{{{i}}}" for i in range(len(self.problem.positions))}
-        return str(sympy.latex(sympy.N(self.lagrangian, 5), symbol_names=names))
+            names = {
+                sympy.Symbol(f"dq{i}"): rf"\dot{{q}}_{{{i}}}" for i in range(len(self.problem.positions))
+            }
+            return str(sympy.latex(sympy.N(self.lagrangian, 5), symbol_names=names))
+        text = self._lagrangian_text(5)  # the catalogue's terms are too plain to be worth importing SymPy for
+        for pattern, replacement in LATEX:
+            text = re.sub(pattern, replacement, text)
+        return text
 
     @cached_property
     def plant(self) -> Plant:
@@ -77,20 +91,17 @@ class Discovery:
         result, problem = self.result, self.problem
         names = [f"q{i} = {name}" for i, name in enumerate(problem.positions)]
         names += [f"u{j} = {name}" for j, name in enumerate(problem.inputs)]
-        lines = [", ".join(names), "L = " + _sum(((term.text, value) for term, value, _ in self._terms), 5)]
-        for i in range(len(problem.positions)):
-            lines += [f"friction_{i} = {self._friction(i, 4)}, force_{i} = {self._force(i, 4)}"] * (
-                i in problem.free
-            )
+        lines = [", ".join(names), f"L = {self._lagrangian_text(5)}"]
+        lines += [
+            f"friction_{i} = {self._friction(i, 4)}, force_{i} = {self._force(i, 4)}" for i in problem.free
+        ]
         lines += [
             f"ddq{i} = {gain:.4g}*u{problem.accelerated[i]}"
             for i, gain in self._dynamics.timing.acceleration_gains.items()
         ]
         if problem.inputs:
-            lines.append(
-                f"Inputs are {'held' if result['held'] else 'smooth'}, and act after "
-                f"{result['delay_s'] * 1e3:.3g} ms."
-            )
+            when = f"after {result['delay_s'] * 1e3:.3g} ms" if result["delay_s"] else "at once"
+            lines.append(f"Inputs are {'held' if result['held'] else 'smooth'}, and act {when}.")
         lines += [
             f"u{j} has a dead band of {band:.4g}." for j, band in enumerate(result["dead_bands"]) if band
         ]
@@ -103,6 +114,12 @@ class Discovery:
             + ", ".join(f"{share:.2%} of {name}" for name, share in result["misfit"].items())
         )
         return "\n".join([*lines, *result["warnings"]])
+
+    def _repr_html_(self) -> str:
+        return self.model._repr_html_()
+
+    def _lagrangian_text(self, digits: int) -> str:
+        return _sum(((term.text, value) for term, value, _ in self._terms), digits)
 
     def _chosen(self, kind: type[Any]) -> list[tuple[Any, float, float]]:
         """The chosen candidates of one kind, with their coefficients and standard errors."""

@@ -15,6 +15,7 @@ from rigloop.models.lagrangian.user_terms import as_nodes
 from rigloop.system import Channel, System
 from rigloop.system.mechanics import ZERO, Acceleration, Drive, DryFriction, Mechanism, dot
 from rigloop.system.plant import Plant
+from rigloop.system.system import CALIBRATION_ROWS
 from rigloop_codegen import ops
 from rigloop_codegen.graph import Graph
 from rigloop_codegen.node import Node
@@ -23,7 +24,6 @@ from rigloop_codegen.passes.discretise import discretise
 from rigloop_codegen.passes.simplify import simplify
 
 STEP_RAD, STICKY_STEP_RAD = 0.2, 0.04  # of an integration step, at the edge of the motion's band
-CALIBRATION_ROWS = 2000
 
 
 @dataclass(frozen=True)

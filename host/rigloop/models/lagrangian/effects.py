@@ -40,13 +40,9 @@ class Friction:
         speed = np.asarray(np.array(self.direction) @ speeds)
         if self.law == "dry":
             return np.asarray(np.clip(2 * speed / (np.abs(np.gradient(speed)) + 1e-300), -1, 1))
-        return (
-            speed
-            if self.law == "viscous"
-            else speed * np.abs(speed)
-            if self.law == "drag"
-            else np.ones_like(speed)
-        )
+        if self.law == "offset":
+            return np.ones_like(speed)
+        return speed * np.abs(speed) if self.law == "drag" else speed
 
 
 @dataclass(frozen=True)
@@ -89,9 +85,9 @@ class Lag:
 Effect = Friction | Gain | DeadBand | Lag
 
 
-def frictions(prismatic: Sequence[bool], free: Sequence[int], driven: Sequence[int]) -> list[Friction]:
+def frictions(slides: Sequence[bool], free: Sequence[int], driven: Sequence[int]) -> list[Friction]:
     """On each coordinate, and between two of a kind, since a joint lies between two absolute angles."""
-    count, found = len(prismatic), []
+    count, found = len(slides), []
     for i in free:
         direction = tuple(int(k == i) for k in range(count))
         for law, cost in FRICTION_COSTS.items():
@@ -100,7 +96,7 @@ def frictions(prismatic: Sequence[bool], free: Sequence[int], driven: Sequence[i
     for i, j in combinations(range(count), 2):
         direction = tuple(int(k == j) - int(k == i) for k in range(count))
         extra = COST_OF_RELATIVE + COST_OF_DISTANT * (j > i + 1)
-        if prismatic[i] == prismatic[j]:
+        if slides[i] == slides[j]:
             found += [
                 Friction(law, direction, FRICTION_COSTS[law] + extra, j == i + 1)
                 for law in ("viscous", "dry")

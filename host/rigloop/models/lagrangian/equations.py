@@ -46,17 +46,17 @@ class Equations:
     def __init__(
         self,
         samples: Samples,
-        prismatic: Sequence[bool],
+        slides: Sequence[bool],
         free: Sequence[int],
         drives: Mapping[int, int],
         terms: Sequence[Term],
         effects: Sequence[Effect],
     ) -> None:
-        self.samples, self.prismatic, self.free, self.drives = samples, prismatic, list(free), drives
+        self.samples, self.slides, self.free, self.drives = samples, slides, list(free), drives
         self.candidates: list[Candidate] = [*terms, *effects]
         self._term_count = len(terms)
         self._users = [k for k, term in enumerate(terms) if not term.parts]
-        self._user_terms = UserTerms([terms[k].text for k in self._users], len(prismatic))
+        self._user_terms = UserTerms([terms[k].text for k in self._users], len(slides))
         self.smoother = Smoother(samples)
         self.follow(samples.positions)
         self.bandwidth_rad = _bandwidth_rad(self.dq, samples.stretches)
@@ -150,7 +150,7 @@ class Equations:
         weights = np.array([weight for part in parts for weight in part.values()], dtype=float)
         places = np.array([number[m] for part in parts for m in part], dtype=int)
         spelling = csr_array((weights, places, np.cumsum([0, *map(len, parts)])), (len(parts), len(number)))
-        return kernel_for(list(number), self.prismatic), spelling
+        return kernel_for(list(number), self.slides), spelling
 
     def _place_windows(self) -> Windows:
         samples = self.samples
@@ -171,8 +171,9 @@ class Equations:
     def _mean_inertias(self) -> Array:
         """[free coordinate, candidate]: what each adds to the mass matrix's diagonal, on average."""
         q = self.q[:, self.windows.centres]
-        slides = np.array(self.prismatic)[:, None]
-        variables = np.stack([np.where(slides, q, np.sin(q)), np.cos(q)], axis=1).reshape(2 * len(q), -1)
+        variables = np.stack(
+            [np.where(np.array(self.slides)[:, None], q, np.sin(q)), np.cos(q)], axis=1
+        ).reshape(2 * len(q), -1)
         inertias = np.zeros((len(q), len(self.candidates)))
         for k, term in enumerate(self.candidates):
             for monomial, weight in term.parts.items() if isinstance(term, Term) else ():

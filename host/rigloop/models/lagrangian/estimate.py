@@ -21,10 +21,8 @@ MOST_ROUNDS = 10
 RESOLUTION = 1e-10  # of the largest term's square; what is smaller may be the quadrature's own error
 CHANCE_UNEXPLAINED = 0.2  # the share that estimating the noise can leave by chance
 SHARE_TO_EXPLAIN = 0.1  # of the model's own error, for a term of cost 1 to be believed
-DOUBTFUL_COST, NEGLIGIBLE = (
-    1.25,
-    0.01,
-)  # beside such error, a costlier term must reach this share of the largest
+# Beside such error, a costlier term must reach this share of the largest.
+DOUBTFUL_COST, NEGLIGIBLE = 1.25, 0.01
 FAINT, LOOSE, FIXED = 0.01, 3.0, 1e5  # weights that hold a coordinate's mean inertia at its last value
 DEEPEST_CUT = 0.1  # of a mean inertia in one fit
 WIDEST_DEAD_BAND = 0.7  # share of an input's spread; a wider one would explain the input away
@@ -121,11 +119,8 @@ class Estimate:
         while True:
             self.chosen = self.search.best(start)
             fit = least_squares(white[self.chosen], target)[0]
-            if not (
-                wrong := [
-                    k for k, value in zip(self.chosen, fit, strict=True) if self._is_impossible(k, value)
-                ]
-            ):
+            wrong = [k for k, value in zip(self.chosen, fit, strict=True) if self._is_impossible(k, value)]
+            if not wrong:
                 break
             self.search.forbid(wrong)
         if not (has_inertia := equations.inertias[:, self.chosen].any(axis=1)).all():
@@ -159,8 +154,7 @@ class Estimate:
         self.covariance += np.diag((QUADRATURE_ERROR * fit) ** 2)
         self.coefficients = np.zeros_like(self.coefficients)
         self.coefficients[self.chosen] = fit
-        inertia = np.maximum(inertias @ fit, DEEPEST_CUT**2 * self._inertia)
-        self._inertia = inertia
+        self._inertia = np.maximum(inertias @ fit, DEEPEST_CUT**2 * self._inertia)
         self._update_actuation()
         return np.asarray(residual)
 

@@ -8,6 +8,8 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from rigloop.logs import Log
+from rigloop.logs.log import require_units
+from rigloop.system import Channel
 from rigloop_codegen.errors import UserError
 from rigloop_codegen.operations import Array
 
@@ -32,8 +34,12 @@ class Samples:
 
 
 def sample(
-    logs: Sequence[Log], positions: Sequence[str], inputs: Sequence[str], prismatic: Sequence[bool]
+    logs: Sequence[Log], positions: Sequence[str], inputs: Sequence[str], slides: Sequence[bool]
 ) -> Samples:
+    for log in logs:
+        require_units(
+            log, (Channel(name, logs[0].unit(name)) for name in (*positions, *inputs)), logs[0].source
+        )
     selected = [log.select([*positions, *inputs]) for log in logs]
     pieces = [piece for log in selected for piece in log.cut(log.gaps()) if len(piece) >= FEWEST_ROWS]
     if not pieces:
@@ -41,9 +47,9 @@ def sample(
             f"{logs[0].source} has no {FEWEST_ROWS} rows in a row without a gap. Record for longer."
         )
     dt_s = min(float(piece.time_s[-1] - piece.time_s[0]) / (len(piece) - 1) for piece in pieces)
-    in_degrees = [logs[0].units.get(name, "").lower() in DEGREES for name in positions]
+    in_degrees = [logs[0].unit(name).lower() in DEGREES for name in positions]
     unit_sizes = np.where(in_degrees, np.pi / 180, 1.0)
-    angles = np.logical_not(prismatic)
+    angles = np.logical_not(slides)
     parts, commands = [], []
     for piece in pieces:
         q = piece.columns(positions).T * unit_sizes[:, None]
@@ -56,8 +62,7 @@ def sample(
         if is_angle and np.quantile(np.abs(np.diff(values)), 0.9) > 2 * LARGEST_STEP_RAD:
             raise UserError(
                 f"{name} moves over {2 * LARGEST_STEP_RAD:g} rad a row, so it is no angle in radians. "
-                "List it under "
-                f"--prismatic if it slides, or convert it: --derive 'angle={name}*pi/180'."
+                f"List it under --prismatic if it slides, or convert it: --derive 'angle=radians({name})'."
             )
     for name, values in zip([*positions, *inputs], [*q, *u], strict=True):
         if np.ptp(values) == 0:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from rigloop.logs import Sources, read_logs
-from rigloop.logs.log import require_step
+from rigloop.logs.log import require_step, require_units
 from rigloop.models.data import Data
 from rigloop.models.scores import by_output, error_scores, one_step
 from rigloop.models.training import Effort, Piece, Problem, Solution, solve
 from rigloop.system import System
+from rigloop.system.system import MOST_LISTED_VALUES
 from rigloop_codegen import ops
 from rigloop_codegen.errors import UserError
 from rigloop_codegen.graph import Graph
@@ -20,7 +21,6 @@ from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array, Op
 
 POOR_SHARE = 0.5  # a standard error above this share of the value
-MOST_LISTED_VALUES = 12
 STOPPING_ROUNDS, PATIENCE = 20, 3
 
 
@@ -42,8 +42,10 @@ def read_splits(
 
     def read(sources: Sources) -> Data:
         recordings = read_logs(sources, **options)
-        for log in recordings if system.dt_s else ():
-            require_step(log, system.dt_s or 0.0, "the model")
+        for log in recordings:
+            require_units(log, (*system.inputs, *system.outputs), "the model")
+            if system.dt_s:
+                require_step(log, system.dt_s, "the model")
         data = Data.of(recordings, system.input_names, list(compress(system.output_names, measured)))
         widen = np.eye(len(measured))[measured]
         return replace(data, pieces=[Piece(u, y @ widen) for u, y in data.pieces], outputs=system.outputs)

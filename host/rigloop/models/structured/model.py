@@ -73,10 +73,8 @@ class Model(Blocks):
         values = {key: value for key, value in learnt.items() if value is not None}
         if not values:
             return part
-        # Its scores and companions described the old values.
-        info = {key: part.info[key] for key in ("unmeasured", "not_exportable") if key in part.info}
-        info["summary"] = fitting.parameter_lines(values, {})
-        return replace(part, graph=part.graph.with_values(values), companions={}, info=info)
+        part = part.retrained(part.graph.with_values(values))
+        return replace(part, info={**part.info, "summary": fitting.parameter_lines(values, {})})
 
     def system(self) -> System:
         """The model with its present values."""
