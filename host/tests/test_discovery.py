@@ -158,6 +158,13 @@ def test_a_users_term_joins_the_catalogue_and_prior_knowledge_restricts_it():
     assert own.model.simulate(log["u"][:, None])[:, 0] == pytest.approx(log["q"], abs=5e-3)
 
 
+def test_terms_that_depend_on_each_other_leave_the_model_right():
+    log = drive(builtin_plant("pendulum", {"viscous_friction": 0.05}), [1e-4], [0.5], [0, 0], 0)[0]
+    dependent = ["dq0**2", "dq0**2*sin(q0)**2", "dq0**2*cos(q0)**2", "sin(q0)**2", "cos(q0)**2", "cos(q0)"]
+    found = discover(log, "theta", "torque", terms=dependent, only_terms=True)
+    assert coefficients(found) == pytest.approx(coefficients(discover(log, "theta", "torque")), rel=1e-3)
+
+
 def test_a_small_swing_is_reported_as_ambiguous():
     log = drive(builtin_plant("pendulum", {"viscous_friction": 0.05}), [1.5e-3], [0.03], [0, 0], 0)[0]
     result = discover(log, "theta", "torque").result

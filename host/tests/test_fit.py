@@ -70,6 +70,12 @@ def test_nonlinear_families_beat_the_linear_baseline(kind, settings):
     assert error(system, record(1, bend=0.8)) < 0.6 * linear
 
 
+def test_the_search_for_an_order_stops_two_past_the_best():
+    ranking = fit(record(0), "a", "y", "ss").info["ranking"]
+    tried = [row["model"] for row in ranking if row["model"].startswith("ss")]
+    assert (tried[0], len(tried)) == ("ss (order 2)", 4)
+
+
 def test_a_gaussian_process_learns_a_nonlinear_lag():
     def log(seed):
         u = np.random.default_rng(seed).uniform(-2, 2, 100)
@@ -108,6 +114,8 @@ def test_no_lag_spans_the_join_of_two_recordings_or_a_gap():
     for logs in (runs, glued):
         system = fit(logs, "u", "y", "arx", history=0, feedback=1)
         assert system.graph.by_name["output weights"].data == pytest.approx(0.9, abs=1e-9)
+        system = fit(logs, "u,previous(y)", "y", "fir", history=0, penalty=0)
+        assert system.simulate([[0, 1]]) == pytest.approx(0.9, abs=1e-9)
 
 
 def test_the_printed_equation_is_the_one_that_runs():
@@ -169,11 +177,14 @@ def test_a_log_in_another_unit_is_refused():
         fit([volts, millivolts], "a", "y", "fir")
 
 
-def test_a_diverging_model_is_reported_with_its_time():
+def test_a_diverging_model_is_reported_with_its_time(tmp_path):
     u, x = ops.input("u"), ops.state("x", 1)
     system = System.from_graph(Graph([u], {"x_out": x}, {x: x + 0.001 * x * x}), 0.001)
     with pytest.raises(CheckError, match=r"diverges.*\(1\.0\d* s\)"):
         predict(system, {"u": np.zeros(2000)}, dt=0.001)
+    log = {"u": np.zeros(2000), "x_out": np.arange(2000.0)}
+    (result,) = compare(system, log, dt=0.001, report=tmp_path / "page.html")["models"].values()
+    assert not np.isfinite(result["free_run"]["x_out"]["mse"])
 
 
 @pytest.mark.parametrize(
@@ -187,6 +198,8 @@ def test_a_diverging_model_is_reported_with_its_time():
         ({}, ["--model", "mpl"], "Did you mean 'mlp'"),
         ({}, ["--layers", "8"], "not a setting of arx"),
         ({}, ["--model", "nlss", "--layers", "8,8"], "one hidden layer"),
+        ({}, ["--jobs", "0"], "--jobs takes"),
+        ({}, ["--resample", "1e-4"], "Raise --resample"),
         ({}, ["--history", "500"], "rows of history"),
         ({}, ["--history", "-1"], "--history takes 0 to"),
         ({}, ["--rows", "0:5"], "needs 20"),

@@ -80,6 +80,8 @@ def test_warm_up_feeds_measured_outputs_back_and_no_later_ones():
         Graph([u], {"y": y}, {last: y}), (Channel("u"),), (Channel("y"),), feedback={"last": ["y"]}
     )
     assert system.simulate(np.zeros((4, 1)), [[2], [8]]).ravel().tolist() == [1, 1, 4, 2]
+    assert system.simulate(np.zeros((2, 1)), [[2], [8]]).ravel().tolist() == [1, 1]
+    assert system.one_step(np.zeros((3, 1)), np.array([[2.0], [8], [6]])).ravel().tolist() == [1, 1, 4]
 
 
 def test_other_weights_keep_what_does_not_depend_on_them(saved):

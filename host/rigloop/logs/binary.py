@@ -70,6 +70,7 @@ def from_variables(source: str, variables: Mapping[str, Any], options: LogOption
         raise UserError(f"{source} has no variable {name!r}. {suggest(name, flat)}")
     constants = {name: float(x.item()) for name, x in flat.items() if x.size == 1 and x.dtype.kind in "fiu"}
     chosen = {name: flat[name] for name in options.variables or flat if flat[name].size > 1}
+    chosen = chosen or {name: x for name, x in flat.items() if x.shape == (1,)}  # a single row
     cells = {name: x for name, x in chosen.items() if x.dtype == object and np.ndim(x.flat[0]) > 0}
     if cells:
         _require_one_length(source, {name: x.size for name, x in cells.items()}, "cells")

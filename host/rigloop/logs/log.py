@@ -122,6 +122,19 @@ class Log:
         chosen = Log(self.source, channels, self.stamps_s, units, lines=self.lines, notes=self.notes)
         return chosen.take(chosen.span(channels))
 
+    def stretches(self, names: Sequence[str]) -> list["Log"]:
+        """As `select`, between the gaps, and without the rows in which a formula reaches across one."""
+        if not (gaps := self.gaps()).size:
+            return [self.select(names)]
+        # The values are the whole log's, so that an unwrapped angle keeps its turns.
+        whole = replace(self, channels={**self.channels, **{name: self[name] for name in names}})
+        pairs = zip(self.cut(gaps), whole.cut(gaps), strict=True)
+        found = [part.take(alone.span(names)).select(names) for alone, part in pairs if alone._has_row(names)]
+        return found or [self.select(names)]
+
+    def _has_row(self, names: Sequence[str]) -> bool:
+        return not np.isnan([self[name] for name in names]).any(axis=0).all()
+
     def gaps(self) -> Array:
         """The rows that follow a gap in time."""
         if not self.has_time:

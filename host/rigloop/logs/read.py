@@ -188,7 +188,7 @@ def _kept(log: Log, rows: Array, lacking: str) -> Log:
 
 def _prepared(log: Log, options: LogOptions) -> list[Log]:
     if options.rows is not None:
-        if not (match := re.fullmatch(r"(-?\d+)?:(-?\d+)?", options.rows)):
+        if not (match := re.fullmatch(r"(-?\d+)?:(-?\d+)?", str(options.rows))):
             raise UserError(f"--rows takes START:STOP, such as 100:5000, not {options.rows!r}.")
         log = log.take(slice(*(int(end) if end else None for end in match.groups())))
     if not len(log):

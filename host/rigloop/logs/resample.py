@@ -7,12 +7,15 @@ import numpy as np
 
 from rigloop.logs.log import Log
 from rigloop.logs.options import check_size
+from rigloop_codegen.errors import UserError
 from rigloop_codegen.operations import Array
 
 
 def resample(log: Log, rate_hz: float) -> list[Log]:
     """Even rows at this rate, one log for each stretch between gaps. The filter shifts no phase."""
-    pieces = [piece for piece in log.cut(log.gaps()) if len(piece) > 1] or [log]
+    pieces = [piece for piece in log.cut(log.gaps()) if np.ptp(piece.time_s) * rate_hz >= 1]
+    if not pieces:
+        raise UserError(f"{log.source} is too short for two rows at {rate_hz:g} Hz. Raise --resample.")
     return [_resampled(piece, log.dt_s, rate_hz) for piece in pieces]
 
 

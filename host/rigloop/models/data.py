@@ -69,12 +69,8 @@ class Data:
     @staticmethod
     def of(logs: Sequence[Log], inputs: Sequence[str], outputs: Sequence[str]) -> "Data":
         """Nothing joins two recordings, or the two sides of a gap."""
-        pieces = []
-        for log in logs:
-            chosen = log.select([*inputs, *outputs])
-            pieces += [
-                Piece(part.columns(inputs), part.columns(outputs)) for part in chosen.cut(chosen.gaps())
-            ]
+        parts = [part for log in logs for part in log.stretches([*inputs, *outputs])]
+        pieces = [Piece(part.columns(inputs), part.columns(outputs)) for part in parts]
         timed = [log for log in logs if log.has_time]
         for log in timed:
             require_step(log, timed[0].dt_s, timed[0].source)

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rigloop.models.spectra import power_spectra
-from rigloop.models.training.structure import with_states_as_inputs
 from rigloop.system import System
-from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.operations import Array
 
 INTERVAL_LEVELS = (0.5, 0.68, 0.8, 0.9, 0.95, 0.99)
@@ -47,14 +45,6 @@ def interval_widths(errors: Array) -> dict[str, list[float]]:
         str(level): sizes[min(int(level * (len(sizes) + 1)), len(sizes) - 1)].tolist()
         for level in INTERVAL_LEVELS
     }
-
-
-def one_step(system: System, inputs: Array, measured: Array) -> Array:
-    """The outputs of a model that is fed the measured outputs of the row before."""
-    columns = [system.output_names.index(name) for names in system.feedback.values() for name in names]
-    previous = np.vstack([measured[:1], measured[:-1]])[:, columns]
-    tape = Tape(with_states_as_inputs(system.graph, system.feedback), lanes=1)
-    return tape.run([inputs[None], previous[None]]).outputs[0, :]
 
 
 def spectral_error(measured: Array, predicted: Array, dt_s: float, band_hz: tuple[float, float]) -> Array:

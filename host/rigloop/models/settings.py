@@ -26,6 +26,9 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        for name in ("layers", "cells"):
+            if isinstance(width := getattr(self, name), int):
+                object.__setattr__(self, name, (width,))
         for name, most in LIMITS.items():
             least = int(name in ("order", "degree"))
             if (value := getattr(self, name)) is not None and not least <= value <= most:

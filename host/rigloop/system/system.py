@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from rigloop.extras import import_extra
 from rigloop.files import PathLike
-from rigloop.system.warmup import warm_up
+from rigloop.system.warmup import warm_up, with_forcing
 from rigloop_codegen.backends.tape import Stepper, Tape
 from rigloop_codegen.channels import Channel, channels_of
 from rigloop_codegen.errors import UserError
@@ -88,18 +88,22 @@ class System(HasChannels):
             )
         if self.is_static:
             return self._tape.map(rows)
-        if measured is None or not (leading := np.asarray(measured, dtype=np.float64)[: len(rows)]).size:
-            return self._tape.run(rows[None]).outputs[0, :]
-        head, state = self.warm_up(rows[: len(leading)], leading)
-        return np.concatenate([head, self._tape.run(rows[None, len(leading) :], state).outputs[0]])
+        leading = np.asarray([] if measured is None else measured, dtype=np.float64)[: len(rows)]
+        head, state = np.empty((0, len(self.outputs))), None
+        if leading.size:
+            head, state = self.warm_up(rows[: len(leading)], leading)
+        unforced = [np.zeros((1, 1, len(self.outputs) + 1))] if self.feedback else []
+        rest = rows[None, len(head) :]
+        return np.concatenate([head, self._tape.run([rest, *unforced], state).outputs[0]])
 
     def warm_up(self, inputs: Array, measured: Array) -> tuple[Array, Array]:
         """The outputs over a log's leading rows, and the state after them."""
-        feedback = {
-            state: [self.output_names.index(n) for n in names] for state, names in self.feedback.items()
-        }
         measured = measured.reshape(len(inputs), -1)
-        return warm_up(self._tape, inputs, measured, feedback, self.estimated, self._misfit)
+        return warm_up(self._tape, inputs, measured, self._fed_columns, self.estimated, self._misfit)
+
+    def one_step(self, inputs: Array, measured: Array) -> Array:
+        """The outputs when those of the row before are the measured ones."""
+        return warm_up(self._tape, inputs, measured, self._fed_columns, ())[0]
 
     def to_torch(self) -> "GraphModule":
         """A trainable `torch.nn.Module`. `with_weights_of(module)` brings its weights back."""
@@ -130,8 +134,12 @@ class System(HasChannels):
         return not any(node.op in (Op.STATE, Op.DELAY) for node in self.graph.nodes)
 
     @cached_property
+    def _fed_columns(self) -> dict[str, list[int]]:
+        return {state: [self.output_names.index(n) for n in names] for state, names in self.feedback.items()}
+
+    @cached_property
     def _tape(self) -> Tape:
-        return Tape(self.graph, lanes=32 if self.is_static else 1)
+        return Tape(with_forcing(self.graph, self._fed_columns), lanes=32 if self.is_static else 1)
 
     @cached_property
     def _misfit(self) -> Tape | None:

@@ -4,12 +4,27 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from rigloop_codegen import ops
 from rigloop_codegen.backends.tape import Tape
-from rigloop_codegen.graph import spans
+from rigloop_codegen.graph import Graph, spans
 from rigloop_codegen.operations import Array
 
 ITERATIONS = 20
 WEAKEST_DIRECTION = 1e-6  # relative; directions that the rows see less than this keep their default
+
+
+def with_forcing(graph: Graph, feedback: Mapping[str, list[int]]) -> Graph:
+    """With a further input: the measured outputs, then whether they are fed back in place of its own."""
+    if not feedback:
+        return graph
+    forcing, updates = (
+        ops.input("measured outputs, and whether they count", graph.output_size + 1),
+        dict(graph.updates),
+    )
+    for name, columns in feedback.items():
+        state = graph.by_name[name]
+        updates[state] = ops.select(forcing[-1], forcing[np.array(columns)], updates[state])
+    return Graph([*graph.inputs, forcing], graph.outputs, updates)
 
 
 def warm_up(
@@ -20,7 +35,11 @@ def warm_up(
     estimated: Sequence[str],
     misfit: Tape | None = None,
 ) -> tuple[Array, Array]:
-    """The outputs over the rows, and the state after them. See `System` for the two kinds of state."""
+    """The outputs over the rows, and the state after them. See `System` for the two kinds of state.
+
+    The tape runs the graph from `with_forcing`.
+    """
+    forcing = np.column_stack([measured, np.ones(len(measured))])
     places, start = spans(tape.graph.states), tape.graph.initial_state
     hidden = _elements(tape, estimated)
     for name, columns in feedback.items():
@@ -29,17 +48,8 @@ def warm_up(
     def run(guesses: Array, rows: int) -> tuple[Array, Array]:
         state = np.tile(start, (len(guesses), 1))
         state[:, hidden] = guesses
-        if not feedback:
-            result = tape.run(inputs[None, :rows], state)
-            return result.outputs, result.state
-        outputs = []
-        for row in range(rows):
-            result = tape.run(inputs[None, row : row + 1], state)
-            outputs.append(result.outputs)
-            state = result.state
-            for name, columns in feedback.items():
-                state[:, places[name]] = measured[row, columns]
-        return np.concatenate(outputs, axis=1), state
+        result = tape.run([inputs[None, :rows], *([forcing[None, :rows]] if feedback else [])], state)
+        return result.outputs, result.state
 
     def errors(guesses: Array, rows: int) -> Array:
         if misfit is None:

@@ -14,6 +14,7 @@ from rigloop_codegen.errors import UserError
 
 Model = System | PathLike
 SENSITIVITY_ROWS = 20_000
+ASTRAY_RANGES = 10  # a run further off than this would flatten the plots, and is not drawn
 
 
 def compare(
@@ -58,7 +59,7 @@ def _assess(
             log.columns(system.input_names, rows),
             comparable(system, log.columns(system.output_names, rows)),
         )
-        ahead = scores.one_step(system, u, y) if system.feedback else y
+        ahead = system.one_step(u, y) if system.feedback else y
         scored = slice(max(warmup - rows.start, 0), None)
         parts.append([values[scored] for values in (u, y, free_run(system, log, warmup)[rows], ahead)])
     inputs, measured, predicted, ahead = map(np.concatenate, zip(*parts, strict=True))
@@ -94,7 +95,7 @@ def _assess(
         "channels": system.outputs,
         "dt_s": dt_s,
         "measured": measured,
-        "predicted": predicted,
+        "predicted": np.where(np.abs(errors) <= ASTRAY_RANGES * np.ptp(measured, axis=0), predicted, np.nan),
         "own": own,
         "crossed": crossed,
     }

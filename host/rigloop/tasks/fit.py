@@ -55,6 +55,8 @@ def fit(
     settings = _settings(model, {name: value for name, value in own.items() if value is not None})
     if budget is not None and not budget > 0:
         raise UserError(f"--budget is a positive number of seconds, not {budget}.")
+    if jobs == 0:
+        raise UserError("--jobs takes a number of workers, or -1 for all cores, and not 0.")
     if rate is not None and board is None:
         raise UserError("--rate is the loop rate on a board. Name the board with --board.")
     if board:
@@ -151,7 +153,9 @@ def _data(logs: Sequence[Log], inputs: list[str], outputs: list[str]) -> Data:
         raise UserError(f"{twice[0]!r} is named twice among the inputs and outputs. Name each channel once.")
     data = Data.of(logs, inputs, outputs)
     if (longest := max(len(piece.inputs) for piece in data.pieces)) < FEWEST_ROWS:
-        raise UserError(f"{logs[0].source} has {longest} rows in a run; a fit needs {FEWEST_ROWS} or more.")
+        raise UserError(
+            f"{logs[0].source} has {longest} rows without a gap; a fit needs {FEWEST_ROWS} or more."
+        )
     for name, deviation in zip(outputs, data.output_scale.deviation, strict=True):
         if not deviation:
             raise UserError(f"The output {name!r} is constant, so there is nothing to learn. Leave it out.")

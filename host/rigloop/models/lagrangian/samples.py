@@ -40,8 +40,9 @@ def sample(
         require_units(
             log, (Channel(name, logs[0].unit(name)) for name in (*positions, *inputs)), logs[0].source
         )
-    selected = [log.select([*positions, *inputs]) for log in logs]
-    pieces = [piece for log in selected for piece in log.cut(log.gaps()) if len(piece) >= FEWEST_ROWS]
+    pieces = [
+        piece for log in logs for piece in log.stretches([*positions, *inputs]) if len(piece) >= FEWEST_ROWS
+    ]
     if not pieces:
         raise UserError(
             f"{logs[0].source} has no {FEWEST_ROWS} rows in a row without a gap. Record for longer."

@@ -31,13 +31,22 @@ def search_family(tournament: Tournament, kind: str, settings: Settings) -> None
         sizes = [recipe.settings for recipe in _regressions(data, settings.delay or 0) if recipe.kind == kind]
         recipes = [Recipe(kind, replace(size, **given)) for size in sizes] or recipes  # type: ignore[arg-type]
     elif kind == "ss" and settings.order is None:
-        recipes = [Recipe(kind, replace(settings, order=order)) for order in ORDERS]
+        recipes = []
+        _search_orders(tournament, settings)
     tournament.round(
         [(recipe, None) for recipe in recipes], 0.55, rows=SCREENING_ROWS if len(recipes) > 1 else None
     )
     if kind not in ("fir", "arx") and tournament.candidates:
         baselines = [recipe for recipe in _regressions(data, 0) if (recipe.settings.history or 0) in (4, 16)]
         tournament.round([(recipe, None) for recipe in baselines], 0.1, rows=SCREENING_ROWS)
+
+
+def _search_orders(tournament: Tournament, settings: Settings) -> None:
+    """From the lowest order up, until two in a row fail to take the lead."""
+    for i, order in enumerate(ORDERS):
+        tournament.round([(Recipe("ss", replace(settings, order=order)), None)], 0.2, rows=SCREENING_ROWS)
+        if tournament.candidates and tournament.ranking()[0].recipe.settings.order in ORDERS[: max(i - 1, 0)]:
+            return
 
 
 def search_all(tournament: Tournament, seed: int) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from rigloop.logs import Sources, read_logs
 from rigloop.logs.log import require_step, require_units
 from rigloop.models.data import Data
-from rigloop.models.scores import by_output, error_scores, one_step
+from rigloop.models.scores import by_output, error_scores
 from rigloop.models.training import Effort, Piece, Problem, Solution, solve
 from rigloop.system import System
 from rigloop.system.system import MOST_LISTED_VALUES
@@ -171,7 +171,7 @@ class Fit:
             raise UserError(f"No recording is longer than the warm-up of {warmup} rows. Lower warmup=.")
         is_set = bool(system.feedback or system.estimated)
         runs = [
-            one_step(system, u, y)
+            system.one_step(u, y)
             if mode == "one step"
             else system.simulate(u, y[:warmup] if is_set else None)
             for u, y in pieces
