@@ -21,7 +21,7 @@ from torch import nn
 
 from rigloop.tasks.codegen import prepare
 from rigloop.tasks.verify import BudgetError, measure_c, verify
-from rigloop_codegen.passes.quantize import relative_error
+from rigloop_codegen.evaluate import relative_error
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "codegen" / "tests"))
 from networks import Rbf, Recurrent, export, mlp

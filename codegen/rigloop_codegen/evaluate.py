@@ -9,6 +9,13 @@ from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array, Op, compute
 
 
+def relative_error(actual: Array, expected: Array) -> float:
+    """The largest error as a share of its output's range. Or of its size, if it never moved."""
+    span = np.ptp(expected, axis=0)
+    span = np.where(span > 0, span, np.maximum(np.abs(expected).max(axis=0), 1e-30))
+    return float(np.nan_to_num(np.abs(actual - expected) / span, nan=np.inf, posinf=np.inf).max())
+
+
 def trace(graph: Graph, inputs: Array) -> Iterator[dict[Node, Array]]:
     """The value of every node at each step of a run over inputs[steps, input_size]."""
     memory = {state: state.data for state in graph.states}

@@ -12,11 +12,11 @@ from test_c import COMPILERS
 from rigloop_codegen import ops
 from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.errors import CheckError, UserError
-from rigloop_codegen.evaluate import evaluate
+from rigloop_codegen.evaluate import evaluate, relative_error
 from rigloop_codegen.graph import Graph
 from rigloop_codegen.operations import FIXED_POINT, Op
 from rigloop_codegen.passes.integers import IntegerBounds
-from rigloop_codegen.passes.quantize import quantize, relative_error
+from rigloop_codegen.passes.quantize import quantize
 
 
 def run(graph, inputs):

@@ -27,8 +27,8 @@ from rigloop.tasks.codegen import TOLERANCE, BudgetError, check_tables_fit, inpu
 from rigloop.tasks.progress import progress_bar
 from rigloop_codegen.backends.c import generate_c
 from rigloop_codegen.errors import CheckError, UserError
+from rigloop_codegen.evaluate import relative_error
 from rigloop_codegen.operations import Array
-from rigloop_codegen.passes.quantize.search import relative_error
 from rigloop_proto import DEFAULT_BAUD
 
 FLOAT_TOLERANCE = 1e-4
@@ -124,15 +124,12 @@ def verify(
     result = replace(result, max_error=relative_error(outputs, exact.simulate(rows)))
     allowed = tolerance or (TOLERANCE if "fixed_point" in system.info else FLOAT_TOLERANCE)
     if not (result.max_error or 0) <= allowed:
+        cause = (
+            "Calibrate on a log like this one" if result.saturated_rows else "The model amplifies rounding"
+        )
         raise CheckError(
             f"The {target.name} differs from the host by {result.max_error:.3g} of the output range, and "
-            f"{allowed:g} is allowed. "
-            + (
-                "Calibrate on a log like this one."
-                if result.saturated_rows
-                else "The model amplifies rounding."
-            )
-            + " --tolerance sets the bound.",
+            f"{allowed:g} is allowed. {cause}. --tolerance sets the bound.",
             result.as_dict(),
         )
     return result
@@ -189,12 +186,10 @@ def measure_c(
     `files` holds the text of `NAME.h` and its sources, and `flags` go to the compiler.
     """
     board, rows = find_board(board) if isinstance(board, str) else board, np.asarray(rows)
-    if not (port or board.is_emulated) or (port and board.is_virtual):
-        raise UserError(
-            f"The {board.name} has no emulator. Connect one, and give its --port."
-            if not port
-            else f"The {board.name} exists only as an emulator. Give the --board that is on {port}."
-        )
+    if not (port or board.is_emulated):
+        raise UserError(f"The {board.name} has no emulator. Connect one, and give its --port.")
+    if port and board.is_virtual:
+        raise UserError(f"The {board.name} exists only as an emulator. Give the --board that is on {port}.")
     project = model_project(files, board, rows.shape[1], outputs, name, flags)
     image, result = build(project), Measurement(board.name, len(rows))
     _check_fit(image, LEAST_STACK_BYTES)

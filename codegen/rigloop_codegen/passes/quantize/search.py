@@ -8,6 +8,7 @@ import numpy as np
 
 from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.errors import CheckError, UserError
+from rigloop_codegen.evaluate import relative_error
 from rigloop_codegen.graph import Graph, spans
 from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array, Op
@@ -26,13 +27,6 @@ class Quantized:
     graph: Graph
     error: float  # the largest on the calibration rows, as a share of that output's range
     integer_share: float  # of the multiplications by constant matrices
-
-
-def relative_error(actual: Array, expected: Array) -> float:
-    """The largest error as a share of its output's range. Or of its size, if it never moved."""
-    span = np.ptp(expected, axis=0)
-    span = np.where(span > 0, span, np.maximum(np.abs(expected).max(axis=0), 1e-30))
-    return float(np.nan_to_num(np.abs(actual - expected) / span, nan=np.inf, posinf=np.inf).max())
 
 
 def quantize(graph: Graph, calibration: Array, tolerance: float = TOLERANCE) -> Quantized:
