@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from cobs import cobs
 from google.protobuf.descriptor import FieldDescriptor
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.signal import max_len_seq
 
@@ -113,6 +113,18 @@ def test_the_c_codec_skips_unknown_fields_and_refuses_cut_ones(libraries):
     assert all(echoed(library, data[:cut]) is None for cut in range(1, len(data)))
 
 
+def test_no_compiler_option_changes_a_messages_layout(tmp_path):
+    """On an AVR, where nothing is padded."""
+    codec = generate_codec(messages.ToDevice.DESCRIPTOR, messages.ToHost.DESCRIPTOR)
+    probe = '#include "messages.h"\nint sizes[] = {sizeof(rl_to_device_message), sizeof(rl_to_host_message)};'
+    write_files(tmp_path, rigloop_firmware.sources("core/protobuf.h") | codec | {"probe.c": probe})
+    listings = {
+        subprocess.check_output(["avr-gcc", option, "-S", "-o", "-", "probe.c"], cwd=tmp_path)
+        for option in ("-fshort-enums", "-fno-short-enums", "-fpack-struct")
+    }
+    assert len(listings) == 1
+
+
 def taken(library, stream):
     reader, message, length = ctypes.create_string_buffer(80), ctypes.c_void_p(), ctypes.c_uint8()
     return [
@@ -124,6 +136,8 @@ def taken(library, stream):
 
 @quick
 @given(st.binary(max_size=250))
+@example(b"x" * 250)
+@example(b"x" * 249 + b"\0")
 def test_c_frames_are_those_of_cobs_with_a_ccitt_crc(libraries, message):
     library = libraries[messages.ToDevice]
     frame = b"\0" + cobs.encode(message + crc_hqx(message, 0xFFFF).to_bytes(2, "big")) + b"\0"
@@ -141,9 +155,10 @@ def test_a_frame_one_byte_too_long_is_dropped_and_the_next_delivered(libraries):
 
 @pytest.mark.parametrize("length", [251, 252, 253, 254, 255, 506, 508])
 @pytest.mark.parametrize("end", [b"", b"\0"])
-def test_messages_at_cobs_block_boundaries_round_trip(length, end):
+def test_messages_at_cobs_block_boundaries_reach_the_host_and_not_the_device(libraries, length, end):
     message = bytes(1 + i % 255 for i in range(length)) + end
     assert FrameReader().feed(encode_frame(message)) == [message]
+    assert taken(libraries[messages.ToDevice], encode_frame(message) + encode_frame(b"next")) == [b"next"]
 
 
 def test_a_frame_may_be_split_at_any_offset():

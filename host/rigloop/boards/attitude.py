@@ -29,10 +29,8 @@ def attitude_graph(imu: Imu, dt_s: float) -> Graph:
     """Written in scalars, so that C computes only the side of each choice that it takes."""
     counts, moving = ops.input("counts", 6), ops.input("moving")
     to_body = rotation(*imu.mounting_rad) @ imu.chip_to_body
-    accel, gyro = (
-        [sum(gain / scale * raw[i] for i, gain in enumerate(row) if abs(gain) > TINY) for row in to_body]
-        for raw, scale in ((counts[:3], ACCEL_COUNTS_PER_M_S2), (counts[3:], GYRO_COUNTS_PER_RAD_S))
-    )
+    accel = _transformed(to_body / ACCEL_COUNTS_PER_M_S2, counts[:3])
+    gyro = _transformed(to_body / GYRO_COUNTS_PER_RAD_S, counts[3:])
     updates: dict[Node, Node] = {}
 
     def states(name: str, *initial: float) -> Vector:
@@ -57,7 +55,8 @@ def attitude_graph(imu: Imu, dt_s: float) -> Graph:
         expected_up = [u + 2 * change for u, change in zip(last_up, _cross(last_up, half_turn), strict=True)]
         half_turn = [h + pull * tilt for h, tilt in zip(half_turn, _cross(accel, expected_up), strict=True)]
     gx, gy, gz = gravity = averaged("gravity", accel)
-    level = [ops.sqrt(_dot(gravity, gravity)) + gz + 1e-6, gy, -gx, 0]  # the shortest turn that levels it
+    # The shortest turn that levels the body.
+    level = [ops.sqrt(_dot(gravity, gravity)) + gz + 1e-6, gy, -gx, ops.constant(0)]
     unscaled = [
         ops.select(is_tracking, *both) for both in zip(_turned(attitude, half_turn), level, strict=True)
     ]
@@ -68,15 +67,17 @@ def attitude_graph(imu: Imu, dt_s: float) -> Graph:
     up = [x * z - w * y, y * z + w * x, rest - y * y]
     cos_roll_squared = up[0] * up[0] + up[2] * up[2] + TINY
     cos_roll = ops.sqrt(cos_roll_squared)
-    yaw, heading = ops.state("yaw", 0), ops.state("heading", 0)
+    offset, heading = ops.state("offset", 0), ops.state("heading", 0)
     updates[heading] = ops.atan2(w * z - x * y, rest - z * z)
-    updates[yaw] = ops.select(is_tracking, yaw + ops.wrap_angle(updates[heading] - heading), 0)
+    # Only whole turns add up: a sum of small steps would stall in float32.
+    turns = ops.floor((heading - updates[heading]) * (1 / math.tau) + 0.5)
+    updates[offset] = ops.select(is_tracking, offset + math.tau * turns, -updates[heading])
     updates |= zip([*attitude, *last_rate, *last_up], [*new_attitude, *rate, *up], strict=True)
     dyaw = (up[0] * rate[0] + up[2] * rate[2]) / cos_roll_squared
     signals = {
         "roll": ops.atan2(up[1], cos_roll),
         "pitch": ops.atan2(-up[0], up[2]),
-        "yaw": updates[yaw],
+        "yaw": updates[heading] + updates[offset],
         "droll": (up[2] * rate[0] - up[0] * rate[2]) / cos_roll,
         "dpitch": rate[1] - dyaw * up[1],
         "dyaw": dyaw,
@@ -93,6 +94,14 @@ def rotation(about_x_rad: float, about_y_rad: float, about_z_rad: float = 0.0) -
     for angle, (i, j) in zip((about_x_rad, about_y_rad, about_z_rad), ((1, 2), (2, 0), (0, 1)), strict=True):
         matrix[:, [i, j]] @= [[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]
     return matrix
+
+
+def _transformed(matrix: Array, vector: Node) -> Vector:
+    """Without the products by zero."""
+    rows = (
+        [gain * x for gain, x in zip(row, vector, strict=True) if abs(gain) > TINY] for row in matrix.tolist()
+    )
+    return [sum(others, first) for first, *others in rows]
 
 
 def _dot(a: Vector, b: Vector) -> Node:

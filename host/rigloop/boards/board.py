@@ -137,7 +137,7 @@ def find_board(name: str, platform: str | None = None) -> Board:
         if name.lower() in (board.name, board.platformio_id):
             return replace(board, platform=platform) if platform and not board.is_virtual else board
     platform = platform or next((p for ids, p in PLATFORMS.items() if re.fullmatch(ids, name)), None)
-    if not platform or not re.fullmatch(r"[\w.-]+", name):
+    if not platform or not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
         raise UserError(
             f"There is no board {name!r}. {suggest(name, EMULATED)} For another PlatformIO board, name its "
             'platform too: platform = "..." in rig.toml, or --platform.'

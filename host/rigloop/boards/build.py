@@ -26,6 +26,7 @@ from rigloop.boards.tools import (
 from rigloop_codegen.errors import CheckError, UserError
 
 AVR_RAM_OFFSET = 0x800000
+AVR_NEAR_BYTES = 2**16
 INTERRUPT_STACK_BYTES = 32  # an interrupt may yet come at the deepest point of a measured stack
 SMALLER = "Use a smaller model or a larger board."
 
@@ -82,6 +83,9 @@ class Image:
             found.append(
                 f"takes {self.flash_bytes:,} bytes of flash, and the {board.name} has {board.flash_bytes:,}"
             )
+        # The linker puts all tables, Arduino's own too, just before this symbol.
+        if board.family == "avr" and (tables_bytes := self.address("__ctors_start")) > AVR_NEAR_BYTES:
+            found.append(f"has {tables_bytes:,} bytes of tables, and an AVR can read {AVR_NEAR_BYTES:,}")
         stack_bytes += INTERRUPT_STACK_BYTES
         if board.ram_bytes and self.static_ram_bytes + stack_bytes > board.ram_bytes:
             found.append(
@@ -140,7 +144,7 @@ def _build_native(project: Project) -> Path:
         return cached((headers, sources, flags, options, stamp(compiler)), make)
 
     # Controllers that differ only in their numbers share all but two small files.
-    headers, own, shared = {}, {}, {}
+    headers, own, shared = (dict[str, str]() for _ in range(3))
     for name, source in project.sources.items():
         is_own = name == "description.c" or name.startswith("models/")
         (headers if name.endswith(".h") else own if is_own else shared)[name] = source

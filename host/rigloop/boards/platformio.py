@@ -29,8 +29,8 @@ def builds_offline(project: Project) -> bool:
 
 def project_files(project: Project) -> dict[str, str]:
     def config(platform: str, flags: list[str]) -> str:
-        values = {"board": project.board, "platform": platform, "lib_deps": project.lib_deps}
-        return fill_in("platformio.ini", flags=[*flags, *project.flags], **values)
+        values = vars(project) | {"platform": platform, "flags": [*flags, *project.flags]}
+        return fill_in("platformio.ini", **values)
 
     files = {f"src/{name}": source for name, source in project.sources.items()}
     if builds_offline(project):

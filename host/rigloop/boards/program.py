@@ -5,6 +5,7 @@ import runpy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from rigloop.boards.attitude import attitude_graph
 from rigloop.boards.board import Board
 from rigloop.boards.pins import assign_pins
 from rigloop.rig import Rig
@@ -51,11 +52,9 @@ class Program:
         models = [
             self._model(name, part) for name, part in rig.sensors.items() if isinstance(part, ModelSensor)
         ]
-        last = (
-            [self._stage("estimator", "The estimator", estimator, estimator.output_names)]
-            if estimator
-            else []
-        )
+        last = []
+        if estimator:
+            last.append(self._stage("estimator", "The estimator", estimator, estimator.output_names))
         self.controller = self._controller(controller) if controller else None
         readers = [*models, *last, *filter(None, [self.controller])]
         read = {index for stage in readers for index in stage.inputs}
@@ -90,8 +89,6 @@ class Program:
                 raise UserError(f"rig.toml names a sensor {name!r} that it lacks. {suggest(name, known)}")
 
     def _attitude(self, name: str, imu: Imu) -> Stage:
-        from rigloop.boards.attitude import attitude_graph
-
         system = System.from_graph(attitude_graph(imu, self.rig.dt_s), self.rig.dt_s)
         first = len(self.channels)
         self.channels += [Channel(f"{name}: {channel.name}") for channel in system.inputs]
@@ -150,10 +147,10 @@ def _load_model(rig: Rig, reference: str) -> System:
     if not source or not function.isidentifier():
         return load(rig.folder / reference)
     try:
-        is_file = source.endswith(".py")
-        make = (
-            runpy.run_path(str(rig.folder / source))[function] if is_file else pkgutil.resolve_name(reference)
-        )
+        if source.endswith(".py"):
+            make = runpy.run_path(str(rig.folder / source))[function]
+        else:
+            make = pkgutil.resolve_name(reference)
     except (OSError, KeyError, ImportError, AttributeError, ValueError) as error:
         raise UserError(f"rig.toml names {reference}, which cannot be loaded: {error!r}.") from error
     if not isinstance(system := make(rig.dt_s), System):

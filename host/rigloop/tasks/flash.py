@@ -10,7 +10,7 @@ from rigloop.boards.build import Image, build
 from rigloop.boards.platformio import run_platformio, write_project
 from rigloop.boards.program import Program
 from rigloop.boards.project import Project
-from rigloop.boards.rig_firmware import rig_project, write_hooks
+from rigloop.boards.rig_firmware import HOOKS_FILE, rig_project, write_hooks
 from rigloop.files import PathLike
 from rigloop.link.device import Device
 from rigloop.link.port import LinkError, SerialPort, find_port
@@ -79,27 +79,28 @@ def flash(
     result = Flashed(board.name, folder, image.flash_bytes, image.static_ram_bytes, hooks=hooks)
     if is_simulated(port) or board.family == "avr":
         stack_bytes, worst_tick_s = _rehearse(program, project, image, must=is_simulated(port))
-        image.check_fit(stack_bytes, FIT_REMEDY)
+        image.check_fit(stack_bytes or UNMEASURED_STACK_BYTES, FIT_REMEDY)
         result = replace(result, ram_bytes=image.static_ram_bytes + stack_bytes, worst_tick_s=worst_tick_s)
     if upload and not is_simulated(port):
         SerialPort(port, rig.baud).close()  # says why, if the port cannot be opened
         run_platformio(project, folder, port)
         with _reopen(port, program, project) as device:
-            device.agent.demand(
-                stop=messages.Stop()
-            )  # to a stand-alone rig, an upload can look like power-up
+            device.agent.demand(stop=messages.Stop())  # a stand-alone rig may take an upload for power-up
     return replace(result, port=port if upload else None)
 
 
 def _rehearse(program: Program, project: Project, image: Image, must: bool) -> tuple[int, float | None]:
-    """The stack and the longest tick of a short run on the emulator, with a plant that stands still."""
-    rig = program.rig
+    """The stack and the longest tick of a short run on the emulator, with a plant that stands still.
+
+    Where there can be no such run, the stack is 0.
+    """
+    rig, has_hooks = program.rig, HOOKS_FILE in project.sources
     try:
         emulator = emulator_for(image)
     except UserError:
         if must:
             raise
-        return UNMEASURED_STACK_BYTES, None
+        return 0, None
     with closing(emulator):
         standing, plant = standing_still(program)
         try:
@@ -107,13 +108,11 @@ def _rehearse(program: Program, project: Project, image: Image, must: bool) -> t
                 every = program.controller.every if program.controller else 1
                 recording = device.run(max(REHEARSAL_TICKS, 3 * every) * rig.dt_s)
         except LinkError:  # a hook may be waiting for hardware that the emulator lacks
-            if must or "hooks.cpp" not in project.sources:
+            if must or not has_hooks:
                 image.check_fit(emulator.bench.stack_bytes, FIT_REMEDY)
                 raise
-            return UNMEASURED_STACK_BYTES, None
-    if recording.reason in ("overrun", "watchdog") and not (
-        recording.reason == "watchdog" and "hooks.cpp" in project.sources
-    ):
+            return 0, None
+    if recording.reason == "overrun" or (recording.reason == "watchdog" and not has_hooks):
         image.check_fit(emulator.bench.stack_bytes, FIT_REMEDY)
         spent = f"{1e3 * recording.worst_tick_s:.3g} ms" if recording.worst_tick_s else "too long"
         raise CheckError(

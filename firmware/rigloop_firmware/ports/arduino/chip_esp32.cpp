@@ -2,9 +2,11 @@
 #ifdef ESP32
 
 #include <Arduino.h>
+#include <esp_rom_gpio.h>
 #include <esp_system.h>
 #include <esp_task_wdt.h>
 #include <esp_timer.h>
+#include <soc/gpio_sig_map.h>
 #include <soc/soc_caps.h>
 
 #include "pins.h"
@@ -69,7 +71,31 @@ uint8_t rl_reset_cause(void)
     }
 }
 
-/* The watchdog's reset leaves the pins as they are, PWM included. So this timer stops the motors first. */
+/* A software reset leaves the pins as they are, PWM included. This hands each PWM pin back to its output
+ * register, which is low. It takes no lock and needs no flash, so it also works within a panic.
+ */
+static void IRAM_ATTR cut_pwm(void)
+{
+    for (uint8_t i = 0; i < pwm_count; i++)
+        esp_rom_gpio_connect_out_signal(pwm_pins[i], SIG_GPIO_OUT_IDX, false, false);
+}
+
+/* A crash panics, and so does a hang with interrupts off. platformio.ini has the handler wrapped. */
+#if ESP_ARDUINO_VERSION_MAJOR >= 3 /* the core has the wrapper, and calls this from it */
+static void IRAM_ATTR on_panic(arduino_panic_info_t *, void *)
+{
+    cut_pwm();
+}
+#else
+extern "C" void __real_esp_panic_handler(void *info);
+extern "C" void IRAM_ATTR __wrap_esp_panic_handler(void *info)
+{
+    cut_pwm();
+    __real_esp_panic_handler(info);
+}
+#endif
+
+/* The task watchdog takes seconds, so this timer stops the motors first. */
 static void stop_if_hung(void *loop_task)
 {
     uint32_t then_us = fed_us; /* before the clock, since the other core may feed in between */
@@ -81,8 +107,10 @@ static void stop_if_hung(void *loop_task)
 
 void rl_watchdog_start(void)
 {
-    /* The loop never yields, so the idle task of its core must not be watched. */
+    ESP_ERROR_CHECK(esp_register_shutdown_handler(cut_pwm));
 #if ESP_ARDUINO_VERSION_MAJOR >= 3
+    set_arduino_panic_handler(on_panic, NULL);
+    /* The loop never yields, so the idle task of its core must not be watched. */
     const esp_task_wdt_config_t config = {1000 * RESET_AFTER_S, 0, true};
     if (esp_task_wdt_reconfigure(&config) != ESP_OK)
         ESP_ERROR_CHECK(esp_task_wdt_init(&config));

@@ -1,5 +1,6 @@
 """Each kind of sensor's calls of its driver, and how it gets its zero."""
 
+from rigloop.boards.attitude import GYRO_COUNTS_PER_RAD_S
 from rigloop.boards.wiring.code import Wiring, affine
 from rigloop.rig.sensors import (
     Analog,
@@ -62,8 +63,6 @@ def _scale(code: Wiring, i: int, sensor: Scalar, reading: str) -> None:
 
 
 def _imu(code: Wiring, i: int, name: str, imu: Imu) -> None:
-    from rigloop.boards.attitude import GYRO_COUNTS_PER_RAD_S
-
     stage, part = code.program.attitudes[name], code.declare("imu", i)
     *counts, moving = stage.inputs
     code.rests |= dict.fromkeys(counts[3:], imu.rest * GYRO_COUNTS_PER_RAD_S)
