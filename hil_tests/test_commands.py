@@ -35,6 +35,12 @@ def test_run_fails_on_a_fault_and_keeps_the_log(example, tmp_path):
     assert len(read_log(tmp_path / "log.csv")) == failure.value.details["rows"]
 
 
+def test_run_refuses_to_save_without_a_controller_before_it_runs(example, tmp_path):
+    with pytest.raises(UserError, match="--save"):
+        run(example("cartpole"), "sim:native", seconds=1, save=True, output=tmp_path / "log.csv")
+    assert not (tmp_path / "log.csv").exists()
+
+
 def test_run_fetches_an_untethered_trial(example, centring):
     rig = example("cartpole", untethered_s=0.3)
     assert len(run(rig, "sim:native", seconds=0.25, controller=centring, untethered=True).rows) == 25
@@ -76,6 +82,17 @@ def test_flash_refuses_a_controller_that_is_too_slow_or_too_large(example, tmp_p
         flash(rig, "sim:uno", controller=slow)
     with pytest.raises(CheckError, match=r"RAM .* shorter untethered_s"):
         flash(rig | {"untethered_s": 1}, "sim:uno")
+
+
+def test_models_whose_tables_together_pass_an_avrs_reach_are_refused(example, tmp_path):
+    def tables(output):
+        x, rng = ops.input("x"), np.random.default_rng(0)
+        return System.from_graph(Graph([x], {output: sum(ops.lookup(rng.random(4400), x) for _ in "ab")}))
+
+    tables("guess").save(tmp_path / "guess.rlm")
+    sensors = {"guess": {"kind": "model", "model": "guess.rlm"}}
+    with pytest.raises(CheckError, match=r"7\d,\d+ bytes of tables"):
+        flash(example("cartpole", folder=tmp_path, sensors=sensors), "sim:mega", controller=tables("force"))
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,23 @@ def test_an_uno_streams_four_channels_at_1_khz_within_its_memory(open_rig, examp
     assert image.flash_bytes <= 16_000 and image.static_ram_bytes + device.port.bench.stack_bytes <= 1000
 
 
+@pytest.mark.rig(ports=["sim:uno"])
+def test_a_period_past_an_avrs_int_is_kept(open_rig, example):
+    device = open_rig(example("cartpole", rate_hz=25, arming={"rest_s": 0}))
+    device.start()
+    began_s = device.port.now_s()
+    device.wait(1)
+    assert device.values["time"] == pytest.approx(device.port.now_s() - began_s, abs=0.045)
+
+
+@on_native
+def test_a_slow_motor_still_counts_where_a_float_would_stall(open_rig, example):
+    log = open_rig(example("dc-motor", start={"angle": 1e6})).run(3, excite=[0.6]).check().log
+    speed = (0.1 * 0.3 / 4 - 0.005) / (0.1**2 / 4 + 2e-4)  # 0.009 rad a tick, and floats are 0.06 apart here
+    assert log["angle"][-1] - log["angle"][99] == pytest.approx(2 * speed, abs=0.1)
+    assert np.abs(log["speed"][100:] - speed).max() < 0.53  # a count a tick
+
+
 def test_the_same_seed_gives_the_same_run(open_rig, example):
     rig = example("dc-motor")
     first, second, other = (open_rig(rig, seed=seed).run(0.3, excite="prbs").rows for seed in (1, 1, 2))
@@ -74,6 +91,12 @@ def test_setpoints_step_on_time_and_are_logged(cart):
     assert log.time_s[step] == pytest.approx(1.5, abs=0.011)
     assert log["force"][step] - log["force"][step - 1] == pytest.approx(-4, abs=0.3)
     assert log["x"][[145, 299]] == pytest.approx([0.1, -0.1], abs=0.03)
+
+
+@on_native
+def test_a_list_of_setpoints_may_be_longer_than_a_files_name(cart):
+    steps = ",".join(f"{k / 1000}@{k / 100}" for k in range(50))
+    assert cart.run(0.6, setpoint=steps).log["setpoint_x"][-1] == 0.049
 
 
 def test_manual_drive(cart):

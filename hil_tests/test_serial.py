@@ -18,10 +18,11 @@ from rigloop.link.port import LinkError
 from rigloop.logs import read_log
 from rigloop.rig import load_rig
 from rigloop.sim.avr import AvrEmulator
-from rigloop.system import System
+from rigloop.system import System, load
 from rigloop.tasks.connect import connect, open_device, simulate
 from rigloop.tasks.flash import flash
 from rigloop.tasks.init import init
+from rigloop.tasks.learn import learn
 from rigloop.tasks.verify import verify
 from rigloop_codegen import ops
 from rigloop_codegen.graph import Graph
@@ -43,6 +44,18 @@ def test_flash_uploads_through_the_real_bootloader_and_is_greeted(example, on_pt
     port = on_pty(blank(rig, board))
     assert flash(rig, port).port == port
     assert "platform = atmelavr" in (tmp_path / "firmware" / "platformio.ini").read_text()
+
+
+def test_learn_flashes_a_blank_board_and_sends_it_a_policy(example, on_pty, tmp_path):
+    rig = example("pendulum", folder=tmp_path, rate_hz=20, arming={"rest_s": 0})
+    rig["sensors"]["theta"]["speed"] = True
+    rig["learn"] = {"trial_s": 0.5, "random_trials": 1, "policy": "affine"}
+    result = learn(rig, on_pty(blank(rig, "uno")), trials=2, output=tmp_path / "policy.rlm")
+    log, policy = read_log(result.folder / "trial-002.csv"), load(result.folder / "trial-002.rlm")
+    assert len(log) == 11 and np.abs(log["torque"]).max() > 0.01
+    np.testing.assert_allclose(
+        log["torque"], policy.simulate(log.columns(policy.input_names))[:, 0], atol=1e-5
+    )
 
 
 def test_verify_measures_the_chip_on_a_port(example, on_pty):

@@ -1,6 +1,7 @@
 """`rig.toml`: what is read, and what is refused before any build."""
 
 import json
+import os
 import re
 import subprocess
 from dataclasses import replace
@@ -9,10 +10,12 @@ import pytest
 
 from rigloop.boards import platformio
 from rigloop.boards.board import KNOWN, find_board
-from rigloop.boards.build import build
+from rigloop.boards.build import Image, build
 from rigloop.boards.program import Program
 from rigloop.boards.rig_firmware import rig_project, write_hooks
+from rigloop.boards.tools import BuildError, write_files
 from rigloop.rig import example_folder, example_names, load_rig
+from rigloop.sim.avr import AvrEmulator
 from rigloop.system import System
 from rigloop.tasks.connect import connect
 from rigloop_codegen import ops
@@ -49,8 +52,17 @@ def test_a_file_from_windows_reads_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"uno"', "\u201cuno\u201d", r"line \d+.*straight quotes"),
-        ("limit = 10.0", "limit = 10,0", "decimal point"),
+        ('"uno"', "\u201cuno\u201d", r'line \d+.*text as "uno"'),
+        ('board = "uno"', '```toml\nboard = "uno"', "code fence"),
+        ('board = "uno"', 'board =\xa0"uno"', "invisible character"),
+        ('"uno"', '"Arduino Uno"', "no board 'Arduino Uno'"),
+        ('"uno"', '"a;b"\nplatform = "teensy"', "no board 'a;b'"),
+        ("[simulation]", "[actuators.force]\ninvert = true\n[simulation]", "there already"),
+        ('"cartpole"', '"models\\cart.rlm"', "path with /"),
+        ("[sensors.theta]", "[[sensors.theta]]", "single brackets"),
+        ("[-0.6, 0.6]", "[-0,6, 0,6]", "two numbers as"),
+        ("[-0.6, 0.6]", "0.6", "two numbers as"),
+        ("limit = 10.0", "limit = 10,0", "numbers as 0.5"),
         ("scale = 1e-4", "scael = 1e-4", r"sensors.x: there is no key 'scael'. Did you mean 'scale'\?$"),
         ("scale = 1e-4", "", "sensors.x.scale is missing"),
         ("scale = 1e-4", "scale = 0", "sensors.x.scale: it cannot be 0"),
@@ -60,6 +72,8 @@ def test_a_file_from_windows_reads_the_same(tmp_path):
         ("[-0.6, 0.6]", "[0.6, -0.6]", "sensors.x.limits: .*lowest first"),
         ("[-0.6, 0.6]", "[0.1, 0.6]", r"\[start\] puts x at 0, outside"),
         ("[simulation]", "[simulaton]", "Did you mean 'simulation'"),
+        ("[simulation]", "[desing]\n[simulation]", "Did you mean 'design'"),
+        ("[simulation]", "[limits]\nx = [-1, 1]\n[simulation]", "belongs in the table of its sensor"),
         ("rate_hz", "rate", "Did you mean 'rate_hz'"),
         ("theta = 3.14", "thetta = 3.14", r"\[goal\]: .*Did you mean 'theta'"),
         ("[actuators.force]", "[actuators.time]", "two columns"),
@@ -143,6 +157,23 @@ def test_names_stay_text_in_c_and_in_the_log(tmp_path):
     )
 
 
+def test_names_of_arduinos_macros_compile_after_its_header(tmp_path):
+    sensors = {name: {"kind": "custom"} for name in ("B1", "PI", "PD", "OUTPUT")}
+    rig = load_rig({"board": "uno", "rate_hz": 10, "sensors": sensors, "folder": tmp_path})
+    write_hooks(program := Program(rig, find_board("uno")))
+    write_files(tmp_path, rig_project(program).sources)
+    includes = [f"-I{platformio.ARDUINO_AVR / folder}" for folder in ("cores/arduino", "variants/standard")]
+    options = ["-mmcu=atmega328p", "-DF_CPU=16000000L", "-fsyntax-only", "-include", "Arduino.h", "-I."]
+    subprocess.run(["avr-gcc", *options, *includes, "hooks.cpp", "wiring.c"], cwd=tmp_path, check=True)
+
+
+def test_an_esp32_is_linked_so_that_a_crash_reaches_its_handler(tmp_path):
+    text = CARTPOLE.replace('"uno"', '"esp32dev"').replace("[9, 8]", "[25, 26]").replace("[3, 5]", "[18, 19]")
+    files = platformio.project_files(project_of(tmp_path, text))
+    assert "\nbuild_flags = -Wl,--wrap=esp_panic_handler\n" in files["platformio.ini"]
+    assert "__wrap_esp_panic_handler" in files["src/chip_esp32.cpp"]
+
+
 def test_another_board_gets_a_project_for_its_official_platform(tmp_path):
     text = 'lib_deps = ["adafruit/Adafruit BusIO @ ^1.14"]\n' + CARTPOLE.replace('"uno"', '"teensy40"')
     files = platformio.project_files(project_of(tmp_path, text.replace("[9, 8]", '[9, "A3"]')))
@@ -186,8 +217,23 @@ def test_the_boards_memory_agrees_with_the_offline_platform():
         assert (upload["maximum_size"], upload["maximum_ram_size"]) == (board.flash_bytes, board.ram_bytes)
 
 
-@pytest.mark.parametrize(("board", "package"), [("native", "build-essential"), ("m4", "gcc-arm-none-eabi")])
+@pytest.mark.parametrize(
+    ("board", "package"), [("native", "build-essential"), ("m4", "gcc-arm-none-eabi"), ("uno", "gcc-avr")]
+)
 def test_a_missing_compiler_is_named_with_its_package(monkeypatch, tmp_path, board, package):
+    def offline(what, *_):
+        raise BuildError(what, "HTTPClientError")
+
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("RIGLOOP_CACHE", str(tmp_path))
+    monkeypatch.setattr(platformio, "run_program", offline)
     with pytest.raises(UserError, match=f"apt-get install {package}"):
         connect(example_folder("cartpole"), f"sim:{board}")
+
+
+def test_a_missing_emulator_is_named_with_its_package(monkeypatch, tmp_path):
+    (compiler := tmp_path / "cc").write_text(f'#!/bin/sh\nPATH={os.environ["PATH"]} exec cc -nostdinc "$@"\n')
+    compiler.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    with pytest.raises(UserError, match="apt-get install simavr"):
+        AvrEmulator(Image(find_board("uno"), tmp_path / "firmware.elf"))

@@ -151,10 +151,8 @@ class Agent:
         """As `call`, for a command that must succeed."""
         reply = self.call(**command)
         if reply.result != messages.RESULT_OK:
-            name, result = (
-                next(key for key in command if key != "takes_s"),
-                messages.Result.Name(reply.result),
-            )
+            name = next(key for key in command if key != "takes_s")
+            result = messages.Result.Name(reply.result)
             raise FirmwareError(f"The device refused the command {name} with {result}.")
         return reply
 

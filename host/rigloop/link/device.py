@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from rigloop.files import PathLike
 from rigloop.link.agent import Agent, FirmwareError
 from rigloop.link.excitation import Excitation, commands_for
 from rigloop.link.port import LinkError, Port
-from rigloop.link.recording import ENDINGS, Recorder, Recording
+from rigloop.link.recording import ENDINGS, Recorder, Recording, names_a_channel
 from rigloop.link.run import ACTIVE, Commands, Run, reason_name
 from rigloop.link.setpoints import TUNABLE, SetpointSource, parse_setpoints
 from rigloop.link.tunables import Tunables
@@ -68,12 +67,8 @@ class Device:
     @property
     def values(self) -> dict[str, float]:
         """The latest sample of the run."""
-        recent = self._run.recorder.recent if self._run else []
-        return (
-            dict(zip(["time", *self.sensor_names, *self.actuator_names], recent[-1], strict=False))
-            if recent
-            else {}
-        )
+        latest = self._run.recorder.recent[-1] if self._run and self._run.recorder.recent else []
+        return dict(zip(["time", *self.sensor_names, *self.actuator_names], latest, strict=False))
 
     @property
     def rows(self) -> Array:
@@ -124,11 +119,11 @@ class Device:
         commands = (
             None if excite is None else commands_for(excite, self.rig, self.sensor_names, seconds, controlled)
         )
-        if setpoint is not None and not (controlled and self.controller):
-            raise UserError("A set-point needs a controller. Give one with --controller.")
-        setpoints = (
-            None if setpoint is None or not self.controller else parse_setpoints(setpoint, self.controller)
-        )
+        setpoints = None
+        if setpoint is not None:
+            if not (controlled and self.controller):
+                raise UserError("A set-point needs a controller. Give one with --controller.")
+            setpoints = parse_setpoints(setpoint, self.controller)
         extra = [Channel(f"setpoint_{name}") for name in setpoints.names] if setpoints else []
         self._prepare(watch)
         recorder = Recorder([*self.sensors, *self.actuators, *extra], self.rig.rate_hz, every, output)
@@ -209,11 +204,10 @@ class Device:
         rows = np.frombuffer(self.agent.read(messages.REGION_TRIAL, status.trial_rows * row.itemsize), row)
         recorder = Recorder(channels, self.rig.rate_hz, max(status.trial_every, 1), output)
         recorder.add(zip(rows["tick"].tolist(), rows["values"].tolist(), strict=True))
-        recording = Recording(
-            recorder.channels, recorder.close(), reason_name(status.trial_reason), lost=recorder.lost
-        )
-        about = "{channel}" in ENDINGS.get(recording.reason, "") and status.trial_channel < len(channels)
-        return replace(recording, channel=channels[status.trial_channel].name) if about else recording
+        reason = reason_name(status.trial_reason)
+        is_about = names_a_channel(reason) and status.trial_channel < len(channels)
+        about = channels[status.trial_channel].name if is_about else ""
+        return Recording(recorder.channels, recorder.close(), reason, about, recorder.lost)
 
     def close(self) -> None:
         """An untethered trial is left to go on."""

@@ -32,6 +32,11 @@ HORIZON_S = 0.2
 GROWTH_PER_S, DECAY_PER_S = 0.4, 3.0
 
 
+def check_amplitude(share: float) -> None:
+    if not 0 < share <= 1:
+        raise UserError(f"The amplitude is a share of the limit, above 0 and up to 1, not {share:g}.")
+
+
 @dataclass(frozen=True)
 class Excitation:
     """`amplitude` is the largest share of an actuator's limit that the signal takes."""
@@ -47,10 +52,8 @@ class Excitation:
         kind = {"step": "steps", "splines": "spline"}.get(kind, kind)
         if kind not in WAVEFORMS:
             raise UserError(f"There is no excitation {self.kind!r}. {suggest(self.kind, WAVEFORMS)}")
-        if self.amplitude is not None and not 0 < self.amplitude <= 1:
-            raise UserError(
-                f"The amplitude is a share of the limit, above 0 and up to 1, not {self.amplitude:g}."
-            )
+        if self.amplitude is not None:
+            check_amplitude(self.amplitude)
         top_hz = min(max(3.0, 0.03 * rig.rate_hz), 0.2 / row_s)
         band = self.band_hz or (min(0.3, top_hz / 10), top_hz)
         if not 0 < band[0] < band[1] <= 0.5 / row_s:
@@ -175,9 +178,8 @@ class Exciter:
         origins, began_s = [axis.position for axis in free], self._time_s
         moves = [0.0]
         while free and max(map(abs, moves)) < MOVED and self._time_s - began_s < RAMP_S:
-            lever.steady = (
-                (self._time_s - began_s) / RAMP_S + 0.05
-            ) ** 2 / 1.1  # slow at first, for light rigs
+            share = (self._time_s - began_s) / RAMP_S
+            lever.steady = (share + 0.05) ** 2 / 1.1  # slow at first, for light rigs
             yield from self._pause()
             moves = [axis.position - origin for axis, origin in zip(free, origins, strict=True)]
         move = max(moves, key=abs)

@@ -12,7 +12,7 @@ import numpy as np
 
 from rigloop.files import PathLike
 from rigloop.logs import Log
-from rigloop.logs.write import guarded
+from rigloop.logs.write import LOST_BEFORE, guarded
 from rigloop_codegen.channels import Channel
 from rigloop_codegen.errors import CheckError, UserError
 from rigloop_codegen.operations import Array
@@ -37,6 +37,10 @@ ENDINGS = {
 }
 
 
+def names_a_channel(reason: str) -> bool:
+    return "{channel}" in ENDINGS.get(reason, "")
+
+
 def check_new_log(path: PathLike) -> Path:
     path = Path(path)
     if path.exists():
@@ -55,7 +59,7 @@ class Recorder:
     def __init__(
         self, channels: Sequence[Channel], rate_hz: float, every: int, path: PathLike | None = None
     ) -> None:
-        self.channels, self.rate_hz, self.every = [*channels, Channel("lost_before")], rate_hz, every
+        self.channels, self.rate_hz, self.every = [*channels, Channel(LOST_BEFORE)], rate_hz, every
         self.lost = self.next_tick = 0
         self.recent: list[list[float]] = []  # the last two rows: the time, then the channels
         self._values = array("d")

@@ -7,7 +7,7 @@ import numpy as np
 
 from rigloop.link.agent import BOOT_S, PATIENCE_S, Agent
 from rigloop.link.port import LinkError
-from rigloop.link.recording import Recorder, Recording
+from rigloop.link.recording import Recorder, Recording, names_a_channel
 from rigloop.link.setpoints import Setpoints
 from rigloop.rig import Rig
 from rigloop_codegen.errors import CheckError
@@ -46,9 +46,7 @@ class Run:
         self.agent, self.rig, self.recorder, self.commands = agent, rig, recorder, commands
         self.on_progress: Callable[[Run], None] = lambda run: None
         self._setpoints, self._apply_setpoint = setpoints, apply_setpoint
-        self._applied: list[
-            tuple[int, list[float]]
-        ] = []  # set-points by their first tick, still to be logged
+        self._applied: list[tuple[int, list[float]]] = []  # set-points to be logged, by their first tick
         self._next_setpoint = 0
         self._greetings, self._started_s = agent.greetings, agent.port.now_s()
         self._link_lost = self._primed = False
@@ -94,7 +92,7 @@ class Run:
         except LinkError:
             self._link_lost = self.agent.greetings == self._greetings
 
-    def stream(self) -> None:
+    def _stream(self) -> None:
         if self.commands:
             first = self.recorder.next_tick
             ticks = range(first, first + self._queue_ticks, self._row_ticks)
@@ -123,7 +121,7 @@ class Run:
                 not self.is_arming or now_s - agent.sent_s >= self._heartbeat_s or not self._primed
             ):
                 self._primed = True
-                self.stream()
+                self._stream()
             elif now_s - agent.sent_s >= 0.7 * self._heartbeat_s:
                 agent.post()
 
@@ -175,7 +173,7 @@ class Run:
         if status is None:
             return Recording(channels, rows, "link_lost", lost=lost)
         reason = reason_name(status.reason)
-        about = channels[status.channel].name if reason in ("limit", "not_finite", "sensor_lost") else ""
+        about = channels[status.channel].name if names_a_channel(reason) else ""
         if agent.greetings == self._greetings:
             lost += max(-((self.recorder.next_tick % 2**32 - agent.tick) // self.recorder.every), 0)
         return Recording(channels, rows, reason, about, lost, status.missed_ticks, status.worst_tick_us / 1e6)

@@ -1,9 +1,9 @@
 """Set-points that change during a run."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -35,8 +35,10 @@ def parse_setpoints(source: SetpointSource, controller: System) -> Setpoints:
         )
     if isinstance(source, Mapping):
         steps = {n: dict(v) if isinstance(v, Mapping) else {0.0: float(v)} for n, v in source.items()}
+    elif os.path.isfile(source):  # noqa: PTH113  (Path's raises on a list too long for a file's name)
+        steps = _from_log(source, names)
     else:
-        steps = _from_log(source, names) if Path(source).is_file() else _from_text(str(source), names[0])
+        steps = _from_text(str(source), names[0])
     for name, changes in steps.items():
         if name not in names:
             raise UserError(f"The controller has no set-point for {name!r}. {suggest(name, names)}")

@@ -7,20 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from rigloop.extras import import_extra
 from rigloop.files import PathLike
 from rigloop_codegen.channels import Channel
 from rigloop_codegen.errors import UserError, suggest
 from rigloop_codegen.operations import Array
-
-
-def _mujoco() -> Any:
-    try:
-        import mujoco
-    except ImportError as error:
-        raise UserError(
-            'A MuJoCo plant needs MuJoCo. In the checkout, run: pip install ".[mujoco]"'
-        ) from error
-    return mujoco
 
 
 class MujocoPlant:
@@ -29,7 +20,7 @@ class MujocoPlant:
     delay_s = 0.0
 
     def __init__(self, path: PathLike) -> None:
-        mujoco = _mujoco()
+        mujoco = import_extra("mujoco", "mujoco")
         try:
             self.model = model = mujoco.MjModel.from_xml_path(str(path))
         except ValueError as error:
@@ -57,7 +48,7 @@ class MujocoStepper:
     """As the tape's stepper: `step(inputs)` gives the outputs now and advances; `state` may be written to."""
 
     def __init__(self, model: Any, dt_s: float, start: Array) -> None:
-        self._mujoco, self._model = _mujoco(), copy.copy(model)
+        self._mujoco, self._model = import_extra("mujoco", "mujoco"), copy.copy(model)
         self._substeps = max(math.ceil(dt_s / model.opt.timestep - 1e-9), 1)
         self._model.opt.timestep = dt_s / self._substeps
         self._data = self._mujoco.MjData(self._model)

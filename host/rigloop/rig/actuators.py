@@ -6,8 +6,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from rigloop.rig.part import NotNegative, Number, Part, Pins, Positive, Range, Role, Scale, as_list
 
-Wiring = Literal["pwm_direction", "enable_two_inputs", "two_pwm"]
-ROLES: dict[Wiring, tuple[Role, ...]] = {
+Circuit = Literal["pwm_direction", "enable_two_inputs", "two_pwm"]
+ROLES: dict[Circuit, tuple[Role, ...]] = {
     "pwm_direction": (Role.PWM, Role.OUTPUT),
     "enable_two_inputs": (Role.PWM, Role.OUTPUT, Role.OUTPUT),
     "two_pwm": (Role.PWM, Role.PWM),
@@ -40,12 +40,12 @@ class HBridge(Actuator):
     kind: Literal["hbridge"]
     pins: Annotated[tuple[Pins, ...], BeforeValidator(_as_motors)]
     invert: Annotated[tuple[bool, ...], BeforeValidator(as_list)] = (False,)
-    wiring: Wiring | None = None
+    wiring: Circuit | None = None
     pwm_hz: Annotated[int, Field(ge=30, le=100_000)] | None = None
     dead_band: NotNegative = 0.0  # the drive that is added to every command but 0
 
     @property
-    def circuit(self) -> Wiring:
+    def circuit(self) -> Circuit:
         return self.wiring or ("enable_two_inputs" if len(self.pins[0]) == 3 else "pwm_direction")
 
     @property

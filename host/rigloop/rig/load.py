@@ -17,6 +17,16 @@ RigSource = Rig | PathLike | Mapping[str, Any]
 Schema = TypeVar("Schema", bound=BaseModel)
 EXAMPLES = Path(__file__).parent / "examples"
 MAX_FILE_BYTES = 2**20
+TOML_ADVICE = (  # by a sign in the parser's message or the line; the first that fits
+    ("Cannot declare|Cannot overwrite", "It is there already: change it there, or add these lines there"),
+    ("\n```", "That is Markdown's code fence: delete it"),
+    (
+        "[\xa0\u2000-\u200f\u202f\u3000\ufeff]",
+        "The line has an invisible character from a web page: retype it",
+    ),
+    ("Unescaped|Invalid hex", "Write a path with / between its folders"),
+    ("", 'Write text as "uno", numbers as 0.5 with no unit or sum, and true and false in small letters'),
+)
 
 
 def example_names() -> list[str]:
@@ -53,10 +63,8 @@ def _parse(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         found = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(found[1]) - 1] if found else ""
-        raise UserError(
-            f"{path} is not valid TOML: {error}: {line.strip()[:100]!r}. Text takes straight quotes, "
-            "numbers a decimal point, and true and false small letters."
-        ) from error
+        advice = next(advice for sign, advice in TOML_ADVICE if re.search(sign, f"{error}\n{line}"))
+        raise UserError(f"{path} is not valid TOML: {error}: {line.strip()[:100]!r}. {advice}.") from error
 
 
 def validate(schema: type[Schema], tables: dict[str, Any], origin: str) -> Schema:
@@ -86,6 +94,8 @@ def _explain(problem: ErrorDetails) -> str:
             return f"{place}: there is no kind {kind!r}. {suggest(kind, kinds)}"
         case "string_pattern_mismatch":
             return f"{place} is empty, or has a character that it cannot have: {problem['input']!r}"
+        case "model_attributes_type" | "model_type" | "dict_type":
+            return f"{place} must be a table: a line [{place}] in single brackets, and its keys below"
         case "value_error":
             return f"{place}: " * bool(place) + str(problem["ctx"]["error"])
     return f"{place}: {problem['msg']} (it is {str(problem['input'])[:60]!r})"

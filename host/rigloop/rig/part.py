@@ -1,6 +1,7 @@
 """What sensors, actuators and the other tables of `rig.toml` have in common."""
 
 import re
+from collections.abc import Sequence
 from enum import StrEnum, auto
 from typing import Annotated, Any
 
@@ -32,6 +33,12 @@ def _check_pin(pin: object) -> int | str:
     raise ValueError(f'a pin is a number from 0 to 254 or a name such as "A0", not {pin!r}')
 
 
+def _check_pair(ends: object) -> object:
+    if not isinstance(ends, dict) and len(as_list(ends)) != 2:
+        raise ValueError("give two numbers as [lowest, highest], with decimal points")
+    return ends
+
+
 def _check_range(ends: tuple[float, float]) -> tuple[float, float]:
     if not ends[0] < ends[1]:
         raise ValueError("give [lowest, highest], with the lowest first")
@@ -50,7 +57,7 @@ def _check_text(text: str) -> str:
     return text
 
 
-def as_list(value: object) -> object:
+def as_list(value: object) -> Sequence[object]:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -60,7 +67,7 @@ Number = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER, allow_inf
 Positive = Annotated[Number, Field(gt=0), AfterValidator(_check_not_zero)]
 NotNegative = Annotated[Number, Field(ge=0)]
 Scale = Annotated[Number, AfterValidator(_check_not_zero)]
-Range = Annotated[tuple[float, float], AfterValidator(_check_range)]
+Range = Annotated[tuple[float, float], BeforeValidator(_check_pair), AfterValidator(_check_range)]
 Unit = Annotated[str, Field(max_length=32), AfterValidator(_check_text)]
 Name = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_check_text)]
 

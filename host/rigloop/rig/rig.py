@@ -18,6 +18,7 @@ from rigloop_codegen.channels import Channel
 from rigloop_codegen.errors import suggest
 
 LOG_COLUMNS = ("time", "lost_before")
+TASK_TABLES = ("design", "learn")
 ONE_LINE = r"^[^\s;#$][^\r\n;$]*$"  # nothing that platformio.ini reads as a comment, a line or a variable
 
 
@@ -43,7 +44,7 @@ class Rig(Table):
 
     model_config = ConfigDict(extra="allow")
 
-    board: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+    board: Name
     rate_hz: Annotated[float, Field(ge=1, le=10_000)]
     sensors: Annotated[dict[Name, Annotated[AnySensor, Field(discriminator="kind")]], Field(min_length=1)]
     actuators: dict[Name, Annotated[AnyActuator, Field(discriminator="kind")]] = {}
@@ -110,10 +111,15 @@ class Rig(Table):
     @model_validator(mode="before")
     @classmethod
     def _name_misspelt_keys(cls, given: Any) -> Any:
+        known = sorted({*cls.model_fields, *TASK_TABLES} - {"folder"})
         for key in sorted(given.keys() - cls.model_fields.keys()):
-            if not isinstance(given[key], dict) or get_close_matches(key.lower(), cls.model_fields, 1, 0.8):
-                known = cls.model_fields.keys() - {"folder"}
-                raise ValueError(f"there is no key or table {key!r}. {suggest(key, sorted(known))}")
+            if key.lower() in ("limit", "limits"):  # left unread, it would protect nothing
+                raise ValueError(f"{key} belongs in the table of its sensor or actuator")
+            if key in TASK_TABLES and not isinstance(given[key], dict):
+                raise ValueError(f"{key} must be a table: a line [{key}], and its keys below")
+            is_misspelt = key not in TASK_TABLES and get_close_matches(key.lower(), known, 1, 0.8)
+            if is_misspelt or not isinstance(given[key], dict):
+                raise ValueError(f"there is no key or table {key!r}. {suggest(key, known)}")
         return given
 
     @model_validator(mode="after")

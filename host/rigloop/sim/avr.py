@@ -101,7 +101,7 @@ def _emulator_program() -> Path:
                 folder,
             )
         except BuildError as error:
-            if "simavr" in error.output and ("No such file" in error.output or "cannot find" in error.output):
+            if "simavr/sim_avr.h" in error.output or "-lsimavr" in error.output:
                 raise missing("simavr's library", "simavr libsimavr-dev libelf-dev") from error
             raise
         return folder / "avr"

@@ -20,6 +20,7 @@ from rigloop.rig.sensors import (
     Tachometer,
 )
 from rigloop.sim.bench import ABSENT, NO_PIN, PRESENT, WIRES, Kind, Wire
+from rigloop.sim.imu import ERROR_SIZES, imu_words
 from rigloop.sim.motion import AnyPlant
 from rigloop.system import System
 from rigloop_codegen import ops
@@ -140,9 +141,8 @@ class Harness:
                 steps = self._read(Wire(Kind.STEPS, pins[0].a, pins[1].a))
                 enabled = 1 - self._read(pins[2]) if len(pins) > 2 else 1
                 speed = ops.state(f"speed {name}", 0)
-                acceleration = (enabled * steps * (actuator.scale / self.step_s) - speed) / max(
-                    self.step_s, ROTOR_LAG_S
-                )
+                asked = enabled * steps * (actuator.scale / self.step_s)
+                acceleration = (asked - speed) / max(self.step_s, ROTOR_LAG_S)
                 self._updates[speed] = speed + self.step_s * acceleration
                 return acceleration
             case Servo():
@@ -163,27 +163,23 @@ class Harness:
                 self.to_board[Wire(Kind.QUADRATURE, *pins)] = self._counts(name, sensor) + 0.5
             case Tachometer():  # a pulse is one cycle of a quadrature signal's A
                 counts = ops.state(f"counts {name}", 0.5)
-                self._updates[counts] = counts + 4 * self.step_s * (1 - self._held) * self._counts(
-                    name, sensor
-                )
+                pulses_hz = (1 - self._held) * self._counts(name, sensor)
+                self._updates[counts] = counts + 4 * self.step_s * pulses_hz
                 self.to_board[Wire(Kind.QUADRATURE, pins[0])] = self._updates[counts]
             case Analog():
                 rounded = ops.floor(self._counts(name, sensor) + 0.5)
                 self.to_board[Wire(Kind.ANALOG, pins[0])] = ops.clip(rounded, 0, 2**sensor.bits - 1)
             case As5600():
                 rounded = ops.floor(self._counts(name, sensor) + 0.5)
-                self.to_board[Wire(Kind.I2C_WORD, sensor.address, AS5600_STATUS - 1)] = ops.constant(
-                    MAGNET_DETECTED
-                )
-                self.to_board[Wire(Kind.I2C_WORD, sensor.address, AS5600_RAW_ANGLE)] = (
-                    rounded - 4096 * ops.floor(rounded / 4096)
-                )
+                words = {
+                    AS5600_STATUS - 1: ops.constant(MAGNET_DETECTED),
+                    AS5600_RAW_ANGLE: rounded - 4096 * ops.floor(rounded / 4096),
+                }
+                self.to_board |= {Wire(Kind.I2C_WORD, sensor.address, at): word for at, word in words.items()}
             case Switch():
                 pressed = ops.maximum(ops.tunable(f"pressed {name}", 0), self._is_past(name, sensor))
                 self.to_board[Wire(Kind.LEVEL, pins[0])] = pressed if sensor.invert else 1 - pressed
             case Imu():
-                from rigloop.sim.imu import ERROR_SIZES, imu_words
-
                 drawn = ops.tunable(f"errors {name}", np.zeros(sum(ERROR_SIZES)))
                 self.to_board |= imu_words(
                     sensor, self.settings.imu, drawn, self._outputs, self._held, self._noise, self._read
@@ -193,9 +189,8 @@ class Harness:
 
     def _counts(self, name: str, sensor: Scalar) -> Node:
         self._is_wired(name, sensor, list(self._outputs), "output")
-        reading = self._gain(name, sensor.sign) * self._outputs[self.source(name)] + self.settings.bias.get(
-            name, 0.0
-        )
+        reading = self._gain(name, sensor.sign) * self._outputs[self.source(name)]
+        reading += self.settings.bias.get(name, 0.0)
         if sigma := self.settings.noise.get(name):
             is_zeroed = isinstance(sensor, Counting) and sensor.zero  # noise would never let it rest
             reading += sigma * self._noise() * (1 - self._held if is_zeroed else 1)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from rigloop.plants._mujoco import MujocoPlant
+from rigloop.rig import Rig
 from rigloop.system import System
 from rigloop.system.plant import Plant
 from rigloop_codegen import ops
@@ -51,7 +52,7 @@ class Motion:
         self._initial = self.state.copy()
 
     def _advance_by_parts(self, inputs: Array) -> Array:
-        step = self._steppers[0].step
+        step: Callable[[Array], Array] = self._steppers[0].step
         for _ in range(self._substeps - 1):
             step(inputs)
         return step(inputs)
@@ -74,6 +75,11 @@ class Motion:
             )
             raise UserError(f"The simulated plant has no state {name!r}. {advice}")
         return self.state_names.index(name)
+
+    def believed_start(self, rig: Rig) -> dict[str, float]:
+        """The rig's `[start]`, as far as it names states."""
+        named = {rig.simulation.wiring.get(name, name): value for name, value in rig.start.items()}
+        return {name: value for name, value in named.items() if name in self.state_names}
 
     def restart(self, values: Mapping[str, float]) -> None:
         self.state[:] = self._initial

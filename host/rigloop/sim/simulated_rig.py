@@ -12,6 +12,7 @@ from rigloop.boards.program import Program
 from rigloop.rig.sensors import Imu, Switch
 from rigloop.sim.bench import ABSENT, HUNG, PRESENT, Emulator, Kind
 from rigloop.sim.harness import Harness
+from rigloop.sim.imu import draw_errors
 from rigloop.sim.motion import AnyPlant, Motion
 from rigloop.sim.port import EmulatedPort
 from rigloop.system import System
@@ -110,6 +111,10 @@ class SimulatedRig(EmulatedPort):
             if wire.kind is Kind.DUTY
         ]
 
+    def source(self, name: str) -> str:
+        """The plant's name for a sensor or an actuator."""
+        return self._harness.source(name)
+
     def at(self, run_time_s: float, action: Callable[[], object]) -> None:
         """Calls `action` this long after the start of the present run, or else of the next."""
         if self._running:
@@ -174,8 +179,6 @@ class SimulatedRig(EmulatedPort):
         self.bench.snap, self._needs_homing = 1, True
         for name, sensor in self.rig.sensors.items():
             if isinstance(sensor, Imu):
-                from rigloop.sim.imu import draw_errors
-
                 self._set("errors", name, draw_errors(sensor, self.rig.simulation.imu, self._starts))
         self._update_inputs()
         return True
@@ -196,10 +199,7 @@ class SimulatedRig(EmulatedPort):
             self.sleep(0)
 
     def _nominal_start(self) -> dict[str, float]:
-        believed = {self._harness.source(name): value for name, value in self.rig.start.items()}
-        return {
-            n: v for n, v in believed.items() if n in self._motion.state_names
-        } | self.rig.simulation.start
+        return self._motion.believed_start(self.rig) | self.rig.simulation.start
 
     def _hold(self, state: Mapping[str, float]) -> None:
         self._motion.restart(state)
@@ -281,7 +281,7 @@ class SimulatedRig(EmulatedPort):
                 and sensor.at is not None
                 and (marked := self._harness.marked_by(name))
             ):
-                index = self._motion.index(self._harness.source(marked))
+                index = self._motion.index(self.source(marked))
                 origin = self._motion.state[index]
                 for share in np.sin(np.linspace(0, math.pi, round(2 * HOMING_S / self.step_s))) ** 2:
                     self._motion.state[index] = origin + 1.002 * share * (sensor.at - origin)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rigloop.link.device import Device
+from rigloop.link.excitation import check_amplitude
 from rigloop.link.pulses import pulse_ticks, send_pulses
 from rigloop.link.recording import Recording
 from rigloop.plants import load_plant
@@ -16,7 +17,7 @@ from rigloop.rig.sensors import Counting, Imu, Scalar
 from rigloop.sim.motion import Motion
 from rigloop.tasks.connect import connect
 from rigloop.tasks.run import live_values
-from rigloop_codegen.errors import CheckError, UserError
+from rigloop_codegen.errors import CheckError
 from rigloop_codegen.operations import Array
 
 NOISE_WIDTHS = 4  # an answer is a second difference, whose noise is 2.4 times a reading's
@@ -43,11 +44,7 @@ class Checked:
             moves = ", ".join(
                 f"{n} {'up' if way > 0 else 'down'}" for n, way in found["directions"].items() if way
             )
-            band = (
-                f"; dead band with friction {found['dead_band']:.2g}"
-                if found["dead_band"] is not None
-                else ""
-            )
+            band = "" if found["dead_band"] is None else f"; dead band with friction {found['dead_band']:.2g}"
             lines.append(f"{name}: a positive command moves {moves or 'nothing'}{band}")
         lines += [finding.message for finding in self.findings] or ["Nothing is wired wrongly."]
         if fixes := [finding.fix for finding in self.findings if finding.fix]:
@@ -69,8 +66,7 @@ def check(
     The sensors are shown for `seconds` with the motors off. No pulse exceeds `amplitude`, a share of the
     actuator's limit. Directions are judged by the plant in `[simulation]`, if there is one.
     """
-    if not 0 < amplitude <= 1:
-        raise UserError(f"The amplitude is a share of the limit, above 0 and up to 1, not {amplitude:g}.")
+    check_amplitude(amplitude)
     with connect(rig, port, seed=seed) as device, live_values(device):
         device.notify(
             f"The motors are off for {seconds:g} s. Move each sensor by hand, then let the rig rest."
@@ -152,10 +148,9 @@ def _expected(rig: Rig, channels: list[str], sizes: list[float]) -> Array | None
     motion, answers = Motion(plant, rig.dt_s), []
     sources = [settings.wiring.get(name, name) for name in channels]
     for name, size in zip(rig.actuators, sizes, strict=True):
-        motion.restart({state: value for state, value in rig.start.items() if state in motion.state_names})
-        command = size * np.equal(
-            plant.input_names, settings.source(name, rig.actuator_names, plant.input_names)
-        )
+        motion.restart(motion.believed_start(rig))
+        driven = settings.source(name, rig.actuator_names, plant.input_names)
+        command = size * np.equal(plant.input_names, driven)
         before = after = motion.outputs_now()
         for _ in range(pulse_ticks(rig.rate_hz)):
             after = motion.advance(command)

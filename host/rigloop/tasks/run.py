@@ -56,7 +56,9 @@ def run(
         raise UserError(
             "An untethered trial runs a controller alone. Give --controller, and no --excite or --setpoint."
         )
-    if excite is None and (amplitude is not None or band_hz):
+    if save and (controller is None or untethered or download):
+        raise UserError("--save keeps the tunables of a run with --controller, and none that is untethered.")
+    if not isinstance(excite, str) and (amplitude is not None or band_hz):
         raise UserError("--amplitude and --band shape an excitation. Choose one with --excite.")
     if output is not None:
         check_new_log(output)
@@ -68,7 +70,7 @@ def run(
         if untethered:
             return _run_untethered(device, seconds, every, output)
         recording = device.run(
-            seconds, excite=excite, setpoint=setpoint, every=every or 1, output=output
+            seconds, excite=excite, setpoint=setpoint, every=1 if every is None else every, output=output
         ).check()
         if save:
             device.tunables.save()
