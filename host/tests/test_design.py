@@ -12,8 +12,9 @@ from scipy.optimize import lsq_linear
 from rigloop.control import linear
 from rigloop.control.ilqr import Cost, Optimiser
 from rigloop.control.linear import Linear, from_control
+from rigloop.control.objective import Objective
 from rigloop.plants import builtin_plant, plant_from_equations
-from rigloop.rig import example_folder
+from rigloop.rig import example_folder, load_rig
 from rigloop.system import load
 from rigloop.tasks.design import design, linearise, monte_carlo
 from rigloop.tasks.discover import discover
@@ -147,6 +148,12 @@ def test_a_mode_out_of_reach_is_named(b, c, message):
         design(model, ideal_rig("y", {"y": 0.0}))
 
 
+def test_a_riccati_root_that_does_not_stabilise_is_refused():
+    one = np.eye(1)
+    with pytest.raises(CheckError, match="Riccati"):
+        linear.lqr(one, one, 0 * one, one)  # the root is 0, which leaves the pole at 1
+
+
 def test_ilqr_finds_the_optimum_of_a_bounded_linear_problem():
     rng, steps = np.random.default_rng(0), 30
     a, b, goal = (
@@ -209,6 +216,26 @@ def test_monte_carlo_sees_uncertainty_and_is_the_same_on_a_dask_cluster(cartpole
         spread = monte_carlo(cartpole, example("cartpole"), 600, uncertainty=0.25)
     assert spread.failures == alone.failures
     np.testing.assert_array_equal(spread.worst["x"], alone.worst["x"])
+
+
+def test_a_limit_on_one_side_counts_in_monte_carlo(cartpole):
+    """The swing-up takes the cart 0.35 m one way, and 0.05 m the other."""
+    rates = []
+    for limits in ([-np.inf, 0.3], [-0.3, np.inf]):
+        rig = example("cartpole")
+        rig["sensors"]["x"]["limits"] = limits
+        rates.append(monte_carlo(cartpole, rig | {"design": {"tolerance": {"x": 0.1}}}, 8).rate)
+    assert sorted(rates) == [0, 1]
+
+
+def test_a_limit_on_one_side_does_not_make_every_error_tolerable():
+    rig = ideal_rig("y", {"y": 1.0})
+    rig["sensors"]["y"]["limits"] = [-np.inf, 2]
+    assert Objective.of(load_rig(rig)).tolerance("y") == 0.05
+
+
+def test_a_duration_does_no_harm_where_the_start_is_the_goal():
+    assert "manoeuvre_s" not in design("balancer", example("balancer"), duration_s=2, runs=1).info["design"]
 
 
 def test_the_command_writes_a_controller_and_a_page(cli, tmp_path):

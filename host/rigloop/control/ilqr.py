@@ -37,13 +37,10 @@ class Cost:
 
     def __call__(self, states: Array, inputs: Array) -> Array:
         """Of states[.., steps + 1, states] and inputs[.., steps, inputs]."""
-        running = np.sum((inputs / self.limits) ** 2, axis=(-2, -1)) + np.sum(
-            self.excess(states) ** 2, axis=(-2, -1)
-        )
-        return np.asarray(
-            running / inputs.shape[-2]
-            + np.sum(((states[..., -1, :] - self.goal) @ self.final.T) ** 2, axis=-1)
-        )
+        effort = np.sum((inputs / self.limits) ** 2, axis=(-2, -1))
+        trespass = np.sum(self.excess(states) ** 2, axis=(-2, -1))
+        miss = np.sum(((states[..., -1, :] - self.goal) @ self.final.T) ** 2, axis=-1)
+        return np.asarray((effort + trespass) / inputs.shape[-2] + miss)
 
     def expansion(self, states: Array, inputs: Array) -> tuple[Array, Array]:
         """Gauss-Newton Hessians and gradients of half the cost, over states and inputs, at each step."""
@@ -65,11 +62,8 @@ class Optimiser:
         x, u = ops.input("x", states), ops.input("u", inputs)
         self._step = Tape(function := Graph([x, u], {"next": step(x, u)}))
         state, fraction = ops.state("state", np.zeros(states)), ops.input("fraction")
-        offset, gain, limits = (
-            ops.input("offset", inputs),
-            ops.input("gain", inputs * states),
-            ops.input("limits", inputs),
-        )
+        offset, limits = ops.input("offset", inputs), ops.input("limits", inputs)
+        gain = ops.input("gain", inputs * states)
         command = ops.clip(u + fraction * offset + gain @ (state - x), -limits, limits)
         graph = Graph(
             [fraction, limits, x, u, offset, gain],
@@ -97,13 +91,10 @@ class Optimiser:
                 break
             new_states, new_inputs, new_value = self._best(cost, states, inputs, offsets, gains)
             # As in Levenberg-Marquardt: trust the quadratic model as far as it has just proved right.
-            damping = (
-                damping / 4
-                if value - new_value > fall
-                else max(4 * damping, 1)
-                if value - new_value < 0.2 * fall
-                else damping
-            )
+            if value - new_value > fall:
+                damping /= 4
+            elif value - new_value < 0.2 * fall:
+                damping = max(4 * damping, 1)
             if new_value < value:
                 states, inputs, value = new_states, new_inputs, new_value
         return states, inputs, value

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import matrix_balance, schur, solve_discrete_are
 
+from rigloop.extras import import_extra
 from rigloop.system import Channel, System
 from rigloop_codegen import ops
 from rigloop_codegen.errors import CheckError, UserError
@@ -46,7 +47,7 @@ class Linear:
 
     def to_control(self) -> Any:
         """As python-control's `StateSpace`."""
-        return _python_control().ss(self.a, self.b, self.c, self.d, self.dt_s)
+        return import_extra("control", "control").ss(self.a, self.b, self.c, self.d, self.dt_s)
 
     def system(self, inputs: Sequence[str], outputs: Sequence[str]) -> System:
         x, u = ops.state("state", np.zeros(len(self.a))), ops.input("input", len(inputs))
@@ -57,23 +58,13 @@ class Linear:
 
 def from_control(model: Any, dt_s: float | None = None) -> System:
     """A python-control system, with its signals' names. A continuous one is held over `dt_s`."""
-    sampled = _python_control().ss(model)
+    sampled = import_extra("control", "control").ss(model)
     if sampled.isctime(strict=True) and dt_s:
         sampled = sampled.sample(dt_s)
     if isinstance(sampled.dt, bool) or not sampled.dt or (dt_s and sampled.dt != dt_s) or not sampled.nstates:
         raise UserError(f"The system needs a state and one sample time, not {sampled.dt} and dt_s={dt_s}.")
     linear = Linear(sampled.A, sampled.B, sampled.C, sampled.D, float(sampled.dt))
     return linear.system(model.input_labels, model.output_labels)
-
-
-def _python_control() -> Any:
-    try:
-        import control
-    except ImportError as error:
-        raise UserError(
-            'This needs python-control. In the checkout, run: pip install ".[control]"'
-        ) from error
-    return control
 
 
 def lqr(a: Array, b: Array, q: Array, r: Array) -> tuple[Array, Array]:
@@ -135,6 +126,11 @@ def sensitivities(plant_response: Array, controller_response: Array) -> Array:
     return np.asarray(np.diagonal(np.linalg.inv(np.eye(loop.shape[1]) - loop), axis1=1, axis2=2))
 
 
+def open_loops(plant: Linear, controller: Linear, frequencies_rad: Array) -> Array:
+    """[input, frequency]: that L."""
+    return 1 / sensitivities(plant.response(frequencies_rad), controller.response(frequencies_rad)).T - 1
+
+
 def noise_gain(plant_response: Array, controller_response: Array, noise: Array) -> Array:
     """Each input's RMS under white sensor noise with these standard deviations."""
     loop = controller_response @ plant_response
@@ -148,10 +144,7 @@ def margins(plant: Linear, controller: Linear, inputs: Sequence[str]) -> dict[st
     """For each input: the factors on its gain, the phase and the delay at which the loop turns unstable."""
     frequencies = np.geomspace(FREQUENCIES_RAD[0], np.pi, 3000)
     found = {}
-    for name, s in zip(
-        inputs, sensitivities(plant.response(frequencies), controller.response(frequencies)).T, strict=True
-    ):
-        loop = 1 / s - 1
+    for name, loop in zip(inputs, open_loops(plant, controller, frequencies), strict=True):
         on_axis = np.append(
             _at_zeros(loop.imag, loop.real),
             loop.real[[0, -1]] * (np.abs(loop.imag) < 0.05 * np.abs(loop))[[0, -1]],
@@ -164,7 +157,7 @@ def margins(plant: Linear, controller: Linear, inputs: Sequence[str]) -> dict[st
             "gain_high": float(factors[factors > 1].min(initial=np.inf)),
             "phase_deg": float(np.degrees(np.abs(phases).min(initial=np.pi))),
             "delay_s": float((phases % (2 * np.pi) / crossovers).min(initial=np.inf) * plant.dt_s),
-            "peak_sensitivity": float(np.abs(s).max()),
+            "peak_sensitivity": float(1 / np.abs(1 + loop).min()),
         }
     return found
 

@@ -90,7 +90,7 @@ def swing_cost(setup: Setup, input_share: float, period: float, turn: int) -> Co
     ends = np.array([setup.model(setup.start[None], setup.holding[None])[1][0], setup.goal_outputs]).T
     fences: list[tuple[Array, float, float]] = []
     for reading, row, speed, offset, poses in zip(readings, plant.c, speeds, offsets, ends, strict=True):
-        if np.isfinite(reading.high):
+        if reading.is_bounded:
             middle, reach = (reading.high + reading.low) / 2, RANGE_SHARE * (reading.high - reading.low) / 2
             low, high = min(middle - reach, *poses), max(middle + reach, *poses)
             fences.append(
@@ -133,15 +133,10 @@ def _tracked(setup: Setup, regulator: Regulator, states: Array, inputs: Array, s
     moved = [np.interp(samples - setup.delay, np.arange(steps + 1) * stride, column) for column in states.T]
     path = np.column_stack([*moved, *(commands(samples - k - 1) for k in range(taps))])
     hessians = np.zeros((len(samples), n + m, n + m))
-    hessians[:, :n, :n], hessians[:, n:, n:], hessians[-1, :n, :n] = (
-        regulator.state_weights,
-        regulator.input_weights,
-        regulator.cost,
-    )
-    slopes, free = (
-        np.ascontiguousarray(model.jacobians(path, commands(samples))[:-1, :n]),
-        np.full((len(path) - 1, m), np.inf),
-    )
+    hessians[:, :n, :n], hessians[:, n:, n:] = regulator.state_weights, regulator.input_weights
+    hessians[-1, :n, :n] = regulator.cost
+    slopes = np.ascontiguousarray(model.jacobians(path, commands(samples))[:-1, :n])
+    free = np.full((len(path) - 1, m), np.inf)
     gains = -backward_pass(slopes, hessians, np.zeros((len(path), n + m)), -free, free)[0]
     gains = np.concatenate([gains, gains[-1:]])
     return Manoeuvre(path[::thinning], commands(samples)[::thinning], gains[::thinning], thinning)

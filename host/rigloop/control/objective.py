@@ -1,5 +1,6 @@
 """What a controller is asked to do, from a rig's description. It never reads `[simulation]`."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -43,9 +44,8 @@ class Settings(Table):
                 given[key] = {**given.get(key, {}), **value} if isinstance(value, Mapping) else value
         settings = validate(Settings, given, "[design]")
         known = [*rig.sensor_names, *rig.actuator_names]
-        for name in {*settings.weights, *settings.noise, *settings.tolerance, *settings.channels} - set(
-            known
-        ):
+        named = {*settings.weights, *settings.noise, *settings.tolerance, *settings.channels}
+        for name in sorted(named - set(known)):
             raise UserError(f"[design] names {name!r}, which the rig does not have. {suggest(name, known)}")
         return settings
 
@@ -64,6 +64,11 @@ class Reading:
     wraps: bool = False
     drifts: bool = False  # its zero is not to be trusted
     speed_of: str | None = None  # the channel whose difference it is
+
+    @property
+    def is_bounded(self) -> bool:
+        """On both sides."""
+        return math.isfinite(self.high - self.low)
 
     @property
     def deviation(self) -> float:
@@ -106,8 +111,10 @@ class Objective:
     def of(rig: Rig, overrides: Mapping[str, Any] | None = None) -> "Objective":
         settings = Settings.of(rig, overrides or {})
         found = readings(rig, settings)
-        for name in rig.goal.keys() - found.keys():
-            found[name] = Reading(name)  # an estimator's output
+        if estimator := rig.estimator:
+            for name in [name for name in rig.goal if name not in found]:
+                low, high = estimator.limits.get(name, (-np.inf, np.inf))
+                found[name] = Reading(name, low=low, high=high, lookahead_s=estimator.lookahead_s)
         return Objective(rig, settings, found)
 
     def scale(self, name: str) -> float:
@@ -117,7 +124,7 @@ class Objective:
             return float(self.settings.weights[name] ** -0.5)
         if self._is_tilt(name):
             return ANGLE_SCALE_RAD
-        return RANGE_SCALE * (reading.high - reading.low) if np.isfinite(reading.high) else self._travel(name)
+        return RANGE_SCALE * (reading.high - reading.low) if reading.is_bounded else self._travel(name)
 
     def tolerance(self, name: str) -> float:
         reading = self.readings[name]
@@ -125,7 +132,7 @@ class Objective:
             return self.settings.tolerance[name]
         if self._is_tilt(name):
             return ANGLE_TOLERANCE_RAD
-        if np.isfinite(reading.high):
+        if reading.is_bounded:
             return RANGE_TOLERANCE * (reading.high - reading.low)
         return STEP_TOLERANCE * self._travel(name) + 3 * reading.deviation
 

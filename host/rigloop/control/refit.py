@@ -6,6 +6,7 @@ It minimises the errors of a Kalman predictor, which stays stable when the plant
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -15,7 +16,7 @@ from rigloop.control.regulator import process_noise
 from rigloop.control.robustness import KNOWN_PARAMETERS, delay_weights
 from rigloop.control.setup import Setup
 from rigloop.logs import Log
-from rigloop.logs.log import require_step
+from rigloop.logs.log import require_step, require_units
 from rigloop.system.plant import Plant
 from rigloop_codegen import ops
 from rigloop_codegen.backends.tape import Tape
@@ -24,15 +25,12 @@ from rigloop_codegen.graph import Graph, spans
 from rigloop_codegen.operations import Array
 
 DOUBT = 0.4  # of each rough parameter's logarithm
-DISTURBANCES = (
-    0.03,
-    0.008,
-    0.002,
-)  # shares of the inputs' limits: the predictor leans ever more on the model
+DISTURBANCES = (0.03, 0.008, 0.002)  # shares of the inputs' limits: each fit trusts the model more
 LONGEST_DELAY = 2  # samples beyond the present estimate
 SKIPPED_ROWS, FEWEST_ROWS = 30, 200
 DETERMINED = 100.0  # times the prior's information
 NUDGE = 1e-4
+LANES = 16  # about as many as a plant has parameters
 WORST_MISFIT = 0.3  # of a sensor's spread
 
 
@@ -48,9 +46,12 @@ def refit(setup: Setup, logs: Sequence[Log]) -> Plant:
     pieces = [piece for log in logs for piece in log.cut(log.gaps()) if len(piece) >= FEWEST_ROWS]
     if not pieces:
         raise UserError(f"{logs[0].source} has no {FEWEST_ROWS} rows in a row. Record for longer.")
+    rig, names = setup.objective.rig, [*sensors, *plant.input_names]
+    channels = [*rig.sensor_channels, *rig.actuator_channels]
     for piece in pieces:
         require_step(piece, setup.model.dt_s, "the rig")
-    tables = [piece.columns([*sensors, *plant.input_names]) for piece in pieces]
+        require_units(piece, [each for each in channels if each.name in names], "the rig")
+    tables = [piece.columns(names) for piece in pieces]
     fit = _Fit(plant, tables, math.ceil(setup.delay) + LONGEST_DELAY)
     for disturbance in DISTURBANCES:
         fit.improve(
@@ -86,28 +87,31 @@ class _Fit:
         def spread(point: Array) -> Array:
             return np.asarray(self._surprises(tape, point[None])[0].std(axis=0) + 1e-12)
 
-        def residuals(points: Array) -> Array:
-            return np.hstack(
-                [(self._surprises(tape, points) / weights).reshape(len(points), -1), points[:, :-1]]
-            )
+        @lru_cache(1)
+        def residuals(point: tuple[float, ...]) -> tuple[Array, Array]:
+            """With their slopes, which the tape's other lanes give for nothing."""
+            points = point + NUDGE * np.eye(len(point) + 1, len(point), -1)
+            surprises = (self._surprises(tape, points) / weights).reshape(len(points), -1)
+            values = np.hstack([surprises, points[:, :-1]])
+            return values[0], (values[1:] - values[0]).T / NUDGE
 
-        def slopes(point: Array) -> Array:
-            values = residuals(point + NUDGE * np.eye(len(point) + 1, len(point), -1))
-            return np.asarray((values[1:] - values[0]).T / NUDGE)
-
-        weights, bounds = (
-            spread(start),
-            np.array([[-5, 5]] * (len(start) - 1) + [[0, self.taps - 2 * NUDGE]]).T,
+        weights = spread(start)
+        bounds = np.array([[-5, 5]] * (len(start) - 1) + [[0, self.taps - 2 * NUDGE]]).T
+        fit = least_squares(
+            lambda x: residuals(tuple(x))[0],
+            start,
+            lambda x: residuals(tuple(x))[1],
+            bounds,
+            "dogbox",  # the default method only creeps towards a bound, where a delay of 0 lies
+            ftol=1e-3,
+            max_nfev=60,
         )
-        fit = least_squares(lambda x: residuals(x[None])[0], start, slopes, bounds, ftol=1e-3, max_nfev=20)
         return fit.x, fit.jac[:, :-1].T @ fit.jac[:, :-1], spread(fit.x)
 
     def plant(self, dt_s: float) -> Plant:
         # Parameters that trade against one another leave the motion unchanged, so they add no doubt about it.
-        values, (information, directions) = (
-            self._values(self._point[None])[0],
-            np.linalg.eigh(self._information),
-        )
+        values = self._values(self._point[None])[0]
+        information, directions = np.linalg.eigh(self._information)
         root = np.zeros((len(values), len(information)))
         root[self._free] = (
             DOUBT * values[self._free, None] * directions * (information > DETERMINED) / np.sqrt(information)
@@ -122,10 +126,8 @@ class _Fit:
 
     def _surprises(self, tape: Tape, points: Array) -> Array:
         """[point, row, sensor]"""
-        places, parameters = (
-            spans(tape.graph.parameters),
-            np.tile(tape.graph.parameter_values, (len(points), 1)),
-        )
+        places = spans(tape.graph.parameters)
+        parameters = np.tile(tape.graph.parameter_values, (len(points), 1))
         parameters[:, [places[name].start for name in self._rough.parameters]] = self._values(points)
         parameters[:, places["delay weights"]] = delay_weights(points[:, -1:], self.taps + 1)
         runs = [tape.run(rows[None], per_lane=parameters).outputs[:, SKIPPED_ROWS:] for rows in self._tables]
@@ -157,4 +159,4 @@ def _predictor(setup: Setup, names: list[str], taps: int, disturbance: float) ->
     graph = Graph(
         [sensors, inputs], {"surprise": surprise}, {state: onward, started: 1}, plant.graph.parameters
     )
-    return Tape(graph, per_lane=[node.name for node in graph.parameters])
+    return Tape(graph, lanes=LANES, per_lane=[node.name for node in graph.parameters])

@@ -62,13 +62,8 @@ def design_regulator(setup: Setup) -> Regulator:
         own = controller.response()
         noise = np.max(linear.noise_gain(response, own, setup.noise) / setup.limits)
         peak = np.abs(linear.sensitivities(response, own)).max()
-        candidates.append(
-            (
-                max(noise, MOST_NOISE),
-                peak,
-                Regulator(gain, observer, integrated, q, r, cost, controller),
-            )
-        )
+        regulator = Regulator(gain, observer, integrated, q, r, cost, controller)
+        candidates.append((max(noise, MOST_NOISE), peak, regulator))
     least_noise = min(noise for noise, _, _ in candidates)
     quiet = [(peak, each) for noise, peak, each in candidates if noise <= PEAK_SLACK * least_noise]
     allowed = max(GOOD_PEAK, PEAK_SLACK * min(peak for peak, _ in quiet))
@@ -106,7 +101,7 @@ def _feedback(setup: Setup, effort: float) -> tuple[Array, Array, Array, Array, 
         name in objective.rig.goal
         or name in objective.settings.weights
         or objective.readings[name].wraps
-        or np.isfinite(objective.readings[name].high)
+        or objective.readings[name].is_bounded
         for name in model.outputs
     ]
     scaled = (plant.c / setup.scales[:, None])[weighted]

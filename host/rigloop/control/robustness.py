@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,12 +27,15 @@ TILT_ERROR_RAD = 0.02
 SETTLED_SHARE = 0.15  # of a run, at its end
 KNOWN_PARAMETERS = ("gravity_m_s2",)
 
+Signals = dict[str, Array]  # the time, sensors and actuators of one run
+
 
 @dataclass(frozen=True)
 class Robustness:
     runs: int
     failures: dict[str, int]  # by cause
-    worst: dict[str, Array]  # the run that ended furthest from the goal: time, sensors and actuators
+    nominal: Signals  # of the model as it stands
+    worst: Signals  # of the run that ended furthest from the goal
 
     @property
     def rate(self) -> float:
@@ -45,7 +48,7 @@ class Robustness:
         reach = math.sqrt(z2 * p * (1 - p) + z2**2 / 4)
         return max((p + z2 / 2 - reach) / (1 + z2), 0), min((p + z2 / 2 + reach) / (1 + z2), 1)
 
-    def summary(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, Any]:
         return {
             "runs": self.runs,
             "success": self.rate,
@@ -80,12 +83,10 @@ def judge(objective: Objective, channels: Mapping[str, Array], dt_s: float) -> t
         for name in objective.rig.goal:
             errors = objective.errors(name, channels[name][:, -math.ceil(SETTLED_SHARE * rows) :])
             own = np.nan_to_num(np.abs(errors).max(axis=1) / objective.tolerance(name), nan=np.inf)
-            causes[own > np.maximum(distance, 1)], distance = (
-                f"{name} misses its goal",
-                np.maximum(distance, own),
-            )
+            causes[own > np.maximum(distance, 1)] = f"{name} misses its goal"
+            distance = np.maximum(distance, own)
         for name, values in channels.items():
-            if (reading := objective.readings.get(name)) and np.isfinite(reading.high):
+            if (reading := objective.readings.get(name)) and name in objective.rig.limits:
                 ahead = values[:, 1:] + np.diff(values) * (reading.lookahead_s / dt_s)
                 outside = ((ahead < reading.low) | (ahead > reading.high)).any(axis=1)
                 causes[outside], distance = f"{name} reaches its limit", distance + outside
@@ -100,8 +101,18 @@ def _truth(model: Plant | System, dt_s: float) -> Sampled:
     return replace(sampled, step=lambda x, u: model.advance(x, [u], dt_s), measure=model.part("outputs"))
 
 
+@dataclass
+class _Share:
+    """What one worker found."""
+
+    failures: Counter[str] = field(default_factory=Counter)
+    furthest: tuple[float, int] = (-1.0, 0)  # the distance from the goal, and the block to break ties
+    first: Signals = field(default_factory=dict)
+    worst: Signals = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
-class Trial:
+class ClosedLoop:
     """A controller against a model, through the rig's sensors and limits."""
 
     controller: System
@@ -124,8 +135,9 @@ class Trial:
         shares = Parallel(jobs if workers > 1 else 1, prefer="threads")(
             delayed(self._run_blocks)(graph, blocks[k::workers], seed) for k in range(workers)
         )
-        failures = sum((counts for counts, _, _ in shares), Counter[str]())
-        return Robustness(runs, dict(sorted(failures.items())), max(shares, key=lambda share: share[1])[2])
+        failures = sum((share.failures for share in shares), Counter[str]())
+        worst = max(shares, key=lambda share: share.furthest).worst
+        return Robustness(runs, dict(sorted(failures.items())), shares[0].first, worst)
 
     @property
     def _dt_s(self) -> float:
@@ -152,7 +164,7 @@ class Trial:
         seen = (
             true
             + noise * [reading.noise for reading in readings]
-            + ops.parameter("trial zeros", np.zeros(len(sensors)))
+            + ops.parameter("sensor zeros", np.zeros(len(sensors)))
         )
         counted = {
             r.name: ops.floor(y * (1 / r.step) + 0.5) * r.step if r.step else y
@@ -162,16 +174,14 @@ class Trial:
         commands, updates = self.controller.graph.frozen(tunables=True).inline(fed, "controller.")
         limits = self.objective.input_limits(model.input_names)
         line = ops.concat([ops.clip(ops.concat(commands.values()), -limits, limits), past])
-        acting = ops.matmul(ops.parameter("trial weights", np.zeros(taps + 1)), line, 1, taps + 1, m)
+        acting = ops.matmul(ops.parameter("delay weights", np.zeros(taps + 1)), line, 1, taps + 1, m)
         updates |= {state: truth.step(state, acting), past: line[:-m]}
         kept = model.graph.parameters if isinstance(model, Plant) else ()
         return Graph([noise], {"sensors": true, "actuators": line[:m]}, updates, kept)
 
-    def _run_blocks(
-        self, graph: Graph, blocks: list[tuple[int, int]], seed: int
-    ) -> tuple[Counter[str], tuple[float, int], dict[str, Array]]:
-        tape = Tape(graph, per_lane=[node.name for node in graph.parameters])
-        failures, furthest, worst = Counter[str](), (-1.0, 0), {}
+    def _run_blocks(self, graph: Graph, blocks: list[tuple[int, int]], seed: int) -> _Share:
+        tape, share = Tape(graph, per_lane=[node.name for node in graph.parameters]), _Share()
+        time_s = self._dt_s * np.arange(self._steps)
         names = [*self._sensors, *self.model.input_names]
         for block, count in blocks:
             rng = np.random.default_rng([seed, block])
@@ -181,13 +191,15 @@ class Trial:
             values = tape.run(rng.standard_normal(shape).transpose(2, 0, 1), states, parameters).outputs
             channels = dict(zip(names, values.transpose(2, 0, 1), strict=True))
             distance, causes = judge(self.objective, channels, self._dt_s)
-            failures.update(filter(None, causes))
-            if (key := (float(distance.max()), block)) > furthest:
-                furthest, worst = (
-                    key,
-                    {name: rows[distance.argmax()].copy() for name, rows in channels.items()},
-                )
-        return failures, furthest, {"time": self._dt_s * np.arange(self._steps), **worst}
+            share.failures.update(filter(None, causes))
+            first, worst = (
+                {"time": time_s, **dict(zip(names, values[run].T.copy(), strict=True))}
+                for run in (0, distance.argmax())
+            )
+            share.first = share.first or first
+            if (furthest := (float(distance.max()), block)) > share.furthest:
+                share.furthest, share.worst = furthest, worst
+        return share
 
     def _draw(
         self, graph: Graph, count: int, rng: np.random.Generator, *, nominal_first: bool
@@ -195,10 +207,8 @@ class Trial:
         model, objective = self.model, self.objective
         varied = np.ones((count, 1))
         varied[0] = not nominal_first
-        states, parameters = (
-            np.tile(graph.initial_state, (count, 1)),
-            np.tile(graph.parameter_values, (count, 1)),
-        )
+        states = np.tile(graph.initial_state, (count, 1))
+        parameters = np.tile(graph.parameter_values, (count, 1))
         places, gain = spans(graph.parameters), np.ones((count, 1))
         if isinstance(model, Plant):
             drawn = np.where(
@@ -215,9 +225,9 @@ class Trial:
         else:
             gain = np.exp(self.uncertainty * varied * rng.standard_normal((count, 1)))
         delays = self.delay + varied * rng.uniform(0, EXTRA_DELAY, (count, 1))
-        parameters[:, places["trial weights"]] = gain * delay_weights(
-            delays, graph.by_name["trial weights"].size
+        parameters[:, places["delay weights"]] = gain * delay_weights(
+            delays, graph.by_name["delay weights"].size
         )
         tilts = [TILT_ERROR_RAD * objective.readings[name].drifts for name in self._sensors]
-        parameters[:, places["trial zeros"]] = varied * tilts * rng.standard_normal((count, len(tilts)))
+        parameters[:, places["sensor zeros"]] = varied * tilts * rng.standard_normal((count, len(tilts)))
         return states, parameters

@@ -94,11 +94,8 @@ class Sampled:
             )
 
         def step(x: Node, u: Node) -> Node:
-            line, whole, share = (
-                ops.split(ops.concat([u, x[n:]]), [m] * (taps + 1)),
-                int(samples),
-                samples % 1,
-            )
+            line = ops.split(ops.concat([u, x[n:]]), [m] * (taps + 1))
+            whole, share = int(samples), samples % 1
             acting = line[whole] + share * (line[whole + 1] - line[whole]) if share else line[whole]
             return ops.concat([self.step(x[:n], acting), *line[:-1]])
 
@@ -135,10 +132,8 @@ def _from_plant(plant: Plant, dt_s: float) -> Sampled:
     poses = np.outer([0, np.pi / 2, np.pi], [channel.unit == "rad" for channel in plant.states] + [0] * m)
     slopes = np.nan_to_num(jacobians(Tape(smooth), poses)[..., :n])
     reach = np.abs(np.linalg.eigvals(slopes)).max() * dt_s
-    method, substeps = (
-        "midpoint" if reach < MIDPOINT_REACH else "rk4",
-        min(int(reach / RK4_REACH) + 1, plant.substeps(dt_s)),
-    )
+    method = "midpoint" if reach < MIDPOINT_REACH else "rk4"
+    substeps = min(int(reach / RK4_REACH) + 1, plant.substeps(dt_s))
 
     def step(x: Node, u: Node) -> Node:
         return discretise(lambda state: smooth(state, u), x, dt_s, method, substeps)
@@ -171,10 +166,8 @@ def _from_system(system: System) -> Sampled:
 
         return build
 
-    step, measure = (
-        function([graph.updates[state] for state in states]),
-        function(list(graph.outputs.values())),
-    )
+    step = function([graph.updates[state] for state in states])
+    measure = function(list(graph.outputs.values()))
     return Sampled(
         step,
         measure,

@@ -97,10 +97,8 @@ def matched(source: Plant | System, objective: Objective) -> Plant | System:
     )
     sensors = [name for name, reading in objective.readings.items() if not reading.speed_of]
     for theirs, ours in ((source.input_names, rig.actuator_names), (positions, sensors)):
-        if len(theirs) == len(ours) and not {names.get(name, name) for name in theirs} & {
-            *objective.readings,
-            *ours,
-        }:
+        agrees = any(names.get(name, name) in (*objective.readings, *ours) for name in theirs)
+        if len(theirs) == len(ours) and not agrees:
             names |= dict(zip(theirs, ours, strict=True))
     if isinstance(source, Plant):
         names = {f"d{theirs}": f"d{ours}" for theirs, ours in names.items()} | names
@@ -133,19 +131,14 @@ def trim(model: Sampled, objective: Objective, wanted: Mapping[str, float]) -> t
 
     def errors(points: Array) -> Array:
         values = np.hstack(model(points[:, :n], points[:, n:]))[:, rows]
-        return np.asarray(
-            (values - np.hstack([points[:, :n], np.tile([wanted[k] for k in names], (len(points), 1))]))
-            * weights
-        )
+        targets = np.hstack([points[:, :n], np.tile([wanted[k] for k in names], (len(points), 1))])
+        return np.asarray((values - targets) * weights)
 
     for _ in range(TRIM_ITERATIONS):
         slopes = model.jacobians(point[None, :n], point[None, n:])[0, rows]
         slopes[:n, :n] -= np.eye(n)
-        trials = (
-            point
-            - fractions
-            * np.linalg.lstsq(np.nan_to_num(slopes) * weights[:, None], errors(point[None])[0], 1e-10)[0]
-        )
+        step = np.linalg.lstsq(np.nan_to_num(slopes) * weights[:, None], errors(point[None])[0], 1e-10)[0]
+        trials = point - fractions * step
         if not (best := int(np.nan_to_num(np.sum(errors(trials) ** 2, axis=1), nan=np.inf).argmin())):
             break
         point = trials[best]
@@ -163,7 +156,7 @@ def _limited(model: Sampled, objective: Objective) -> dict[str, float]:
     return {
         name: objective.rig.start.get(name, 0.0)
         for name in model.outputs
-        if np.isfinite(objective.readings[name].high) and name in model.states
+        if objective.readings[name].is_bounded and name in model.states
     }
 
 
@@ -190,9 +183,8 @@ def _reduced(model: Sampled, objective: Objective) -> tuple[Sampled, bool]:
 def _check_trim(model: Sampled, objective: Objective, state: Array, inputs: Array) -> None:
     following, outputs = (rows[0] for rows in model(state[None], inputs[None]))
     for name, value in zip(model.outputs, outputs, strict=True):
-        is_off = name in objective.rig.goal and not abs(objective.errors(name, value)) < objective.tolerance(
-            name
-        )
+        has_goal = name in objective.rig.goal
+        is_off = has_goal and not abs(objective.errors(name, value)) < objective.tolerance(name)
         if is_off or not np.allclose(following, state, 1e-5, 1e-5):
             raise CheckError(
                 f"The model cannot rest at the goal: it would have {name} at {value:.4g}. Change [goal], "

@@ -12,7 +12,7 @@ from rigloop.control.manoeuvre import manoeuvres
 from rigloop.control.objective import Objective
 from rigloop.control.pid import design_pid, pid_graph, single_loop
 from rigloop.control.regulator import design_regulator
-from rigloop.control.robustness import Trial
+from rigloop.control.robustness import ClosedLoop
 from rigloop.control.setup import Setup
 from rigloop.control.state_feedback import controller_graph
 from rigloop.system import Channel, System
@@ -37,20 +37,18 @@ class Candidate:
 
 def synthesise(
     model: Plant | System, objective: Objective, seed: int, progress: Callable[[float], None]
-) -> System:
+) -> tuple[System, Candidate]:
     """The first candidate that is robust against the model, or else the best of them."""
     setup = Setup.of(model, objective)
-    tried, rates = list[System](), list[float]()
+    tried, rates = list[tuple[System, Candidate]](), list[float]()
     for candidate in _candidates(setup, seed):
-        tried.append(_as_system(setup, candidate))
-        rates.append(trial_of(tried[-1], objective).monte_carlo(SCREENING_RUNS, seed).rate)
+        tried.append((controller := _as_system(setup, candidate), candidate))
+        rates.append(closed_loop_of(controller, objective).monte_carlo(SCREENING_RUNS, seed).rate)
         progress(1 - 0.7 ** len(tried))
         if rates[-1] >= GOOD_ENOUGH or len(rates) - np.argmax(rates) > PATIENCE:
             break
-    was_planned = objective.settings.method == "pid" or any(
-        "manoeuvre_s" in each.info["design"] for each in tried
-    )
-    if not tried or not (any(rates) or was_planned or not setup.must_travel):
+    was_planned = objective.settings.method == "pid" or any("manoeuvre_s" in each.facts for _, each in tried)
+    if setup.must_travel and not (any(rates) or was_planned):
         raise CheckError(
             "No way was found from [start] to [goal] within the rig's limits. It needs a stronger actuator "
             "or more room, or another --duration."
@@ -58,7 +56,7 @@ def synthesise(
     return tried[int(np.argmax(rates))]
 
 
-def trial_of(controller: System, objective: Objective) -> Trial:
+def closed_loop_of(controller: System, objective: Objective) -> ClosedLoop:
     """A controller against the model that it was designed from, which its file carries."""
     if "design" not in controller.info:
         raise UserError(
@@ -71,15 +69,8 @@ def trial_of(controller: System, objective: Objective) -> Trial:
         model = System(controller.companions["model"], controller.outputs, outputs, controller.dt_s)
     given = objective.settings.uncertainty
     uncertainty = facts["uncertainty"] if given is None else given
-    return Trial(
-        controller,
-        model,
-        objective,
-        controller.arrays["start"],
-        facts["delay"],
-        uncertainty,
-        facts["seconds"],
-    )
+    start = controller.arrays["start"]
+    return ClosedLoop(controller, model, objective, start, facts["delay"], uncertainty, facts["seconds"])
 
 
 def _candidates(setup: Setup, seed: int) -> Iterator[Candidate]:
@@ -100,7 +91,7 @@ def _candidates(setup: Setup, seed: int) -> Iterator[Candidate]:
         "gain": regulator.gain.tolist(),
         "integrals": len(regulator.integrated),
     }
-    if not setup.objective.settings.duration_s:
+    if not (setup.must_travel and setup.objective.settings.duration_s):
         yield Candidate(
             controller_graph(setup, regulator, None), sensors, setup.linear, regulator.linear, facts
         )

@@ -1,47 +1,100 @@
 """A controller's design and its runs."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from rigloop.control.robustness import Robustness
+from rigloop.control.linear import FREQUENCIES_RAD, open_loops
+from rigloop.control.robustness import Robustness, Signals
+from rigloop.control.synthesis import Candidate
 from rigloop.link.recording import Recording
-from rigloop.report.page import Page, label, new_figure
+from rigloop.report.junit import Case
+from rigloop.report.page import Page, label, legend_above, new_figure
 from rigloop.rig.rig import Rig
 from rigloop.system import System
-from rigloop_codegen.operations import Array
+
+GUIDES = "Dotted lines are goals, and red ones limits."
+NEAR = 2.0  # a limit is shown if it is within this many times the signal's range
+MOST_LABELS = 10  # then the colours repeat
 
 
-def design_page(controller: System, nominal: Robustness, robustness: Robustness, rig: Rig) -> Page:
-    page = Page("Controller")
+def design_page(controller: System, chosen: Candidate, robustness: Robustness, rig: Rig) -> Page:
+    page, facts = Page("Controller"), controller.info["design"]
     page.code(controller.info["summary"])
-    runs = {"the model": nominal.worst, f"the worst of {robustness.runs}": robustness.worst}
-    page.figure(runs_figure(runs, rig), "Closed-loop runs. Dotted lines are goals, and red ones limits.")
-    figure, axes = new_figure()
-    real, imaginary = np.array(controller.info["design"]["poles"]).T
-    axes[0, 0].plot([*real, *real], [*imaginary, *-imaginary], "x")
-    axes[0, 0].set(xscale="symlog", yscale="symlog", xlabel="real part [1/s]", ylabel="imaginary part")
-    page.figure(figure, "The closed loop's poles at the goal.")
+    page.heading("Runs against the model")
+    runs = {"the model": robustness.nominal, f"the worst of {robustness.runs}": robustness.worst}
+    page.figure(runs_figure(runs, rig), GUIDES)
+    page.heading("The loop at the goal")
+    caption = "The loop L, cut at each actuator with the others closed. Dashed: the sensitivity, 1 / (1 + L)."
+    page.figure(_bode_figure(chosen, controller.output_names), caption)
+    poles = [complex(*pole) for pole in facts["poles"]]
+    page.table(
+        ["closed-loop pole [1/s]", "frequency [Hz]", "damping"],
+        [
+            (
+                f"{p.real:.3g}" + f" \u00b1 {p.imag:.3g}j" * (p.imag > 1e-6),
+                abs(p) / math.tau,
+                -p.real / abs(p),
+            )
+            for p in poles
+        ],
+    )
+    if "gain" in facts:
+        page.heading("Feedback gains")
+        states = [*facts["states"], *(f"integral {k + 1}" for k in range(facts["integrals"]))]
+        page.table(["state", *controller.output_names], zip(states, *facts["gain"], strict=True))
     return page
 
 
-def hil_page(summary: str, recordings: Mapping[str, Recording], rig: Rig) -> Page:
+def _bode_figure(chosen: Candidate, actuators: Sequence[str]) -> Figure:
+    figure, axes = new_figure(2, share_x=True)
+    (gain, phase), frequencies_hz = axes[:, 0], FREQUENCIES_RAD / (math.tau * chosen.plant.dt_s)
+    for name, loop in zip(
+        actuators, open_loops(chosen.plant, chosen.controller, FREQUENCIES_RAD), strict=True
+    ):
+        (line,) = gain.semilogx(frequencies_hz, 20 * np.log10(np.abs(loop) + 1e-12), label=label(name))
+        gain.semilogx(frequencies_hz, -20 * np.log10(np.abs(1 + loop)), "--", color=line.get_color())
+        degrees = np.degrees(np.unwrap(np.angle(loop)))
+        turns = np.round((degrees[np.abs(1 + loop).argmin()] + 180) / 360)
+        phase.semilogx(frequencies_hz, degrees - 360 * turns)
+    gain.axhline(0, color="grey", linewidth=0.8)
+    phase.axhline(-180, color="grey", linewidth=0.8)
+    gain.set(ylabel="gain [dB]", ylim=(-40, 40))
+    phase.set(xlabel="frequency [Hz]", ylabel="phase [degrees]", ylim=(-360, 0), yticks=range(-360, 1, 90))
+    gain.legend(fontsize="small")
+    return figure
+
+
+def hil_page(
+    setting: str,
+    cases: Sequence[Case],
+    recordings: Mapping[str, Recording],
+    drives: Mapping[str, Signals],
+    rig: Rig,
+) -> Page:
+    """`drives` has the cases with a fault, whose logs end there."""
     page = Page("Hardware-in-the-loop tests")
-    page.code(summary)
-    runs = {name: as_run(recording) for name, recording in recordings.items() if len(recording.rows)}
+    page.text(f"{sum(case.passed for case in cases)} of {len(cases)} cases pass. {setting}")
+    page.table(["case", "result", ""], [(c.name, "pass" if c.passed else "FAIL", c.detail) for c in cases])
+    runs = {n: as_run(each) for n, each in recordings.items() if len(each.rows) and n not in drives}
     if runs:
-        page.figure(runs_figure(runs, rig), "What the device logged in each case.")
+        page.heading("Reaching the goal")
+        page.figure(runs_figure(runs, rig), f"What the device logged. {GUIDES}")
+    if drives and rig.actuators:
+        page.heading("Stopping")
+        page.figure(runs_figure(drives, rig), "What the actuators' pins asked for. The fault comes at 0 s.")
     return page
 
 
-def as_run(recording: Recording) -> dict[str, Array]:
+def as_run(recording: Recording) -> Signals:
     return dict(
         zip(["time", *(channel.name for channel in recording.channels)], recording.rows.T, strict=True)
     )
 
 
-def runs_figure(runs: Mapping[str, Mapping[str, Array]], rig: Rig) -> Figure:
+def runs_figure(runs: Mapping[str, Signals], rig: Rig) -> Figure:
     """Each run has "time", and some of the rig's channels."""
     first = next(iter(runs.values()))
     channels = [each for each in (*rig.sensor_channels, *rig.actuator_channels) if each.name in first]
@@ -55,11 +108,13 @@ def runs_figure(runs: Mapping[str, Mapping[str, Array]], rig: Rig) -> Figure:
                 name in rig.angles
             )
             axis.axhline(rig.goal[name] + 2 * np.pi * turns, color="grey", linestyle=":")
-        shown = axis.get_ylim()
-        for limit in rig.limits.get(name, ()):
-            axis.axhline(limit, color="tab:red", linewidth=0.8)
-        axis.set(ylabel=label(channel), ylim=shown)
+        (low, high), motor = axis.get_ylim(), rig.actuators.get(name)
+        for limit in (-motor.limit, motor.limit) if motor else rig.limits.get(name, ()):
+            if low - NEAR * (high - low) < limit < high + NEAR * (high - low):
+                axis.axhline(limit, color="tab:red", linewidth=0.8)
+        axis.autoscale()
+        axis.set(ylabel=label(channel))
     axes[-1, 0].set_xlabel("time [s]")
-    if len(runs) > 1:
-        axes[0, 0].legend(fontsize="small", ncols=2)
+    if 1 < len(runs) <= MOST_LABELS:
+        legend_above(figure, axes[0, 0])
     return figure

@@ -1,7 +1,8 @@
 """From a model to a controller, and how robust that controller is."""
 
+import os
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 from zipfile import is_zipfile
 
 import numpy as np
@@ -10,23 +11,24 @@ from threadpoolctl import threadpool_limits
 
 from rigloop.control.linear import Linear
 from rigloop.control.objective import Objective
-from rigloop.control.refit import refit as refitted
 from rigloop.control.robustness import Robustness
 from rigloop.control.sampled import Sampled
 from rigloop.control.setup import Setup
-from rigloop.control.synthesis import synthesise, trial_of
+from rigloop.control.synthesis import closed_loop_of, synthesise
 from rigloop.files import PathLike, refuse_overwriting
 from rigloop.logs import Sources, read_logs
-from rigloop.models.lagrangian.discovery import Discovery
 from rigloop.plants import Plant, load_plant
 from rigloop.rig.load import RigSource, load_rig
 from rigloop.system import System, load
 from rigloop.tasks.progress import progress_bar
 from rigloop_codegen.errors import CheckError, UserError
 
+if TYPE_CHECKING:
+    from rigloop.models.lagrangian.discovery import Discovery
+
 LEAST_SUCCESS = 0.5
 CALIBRATION_ROWS = 2000
-Model = Discovery | Plant | System | PathLike
+Model: TypeAlias = "Discovery | Plant | System | PathLike"
 
 
 def design(
@@ -53,20 +55,22 @@ def design(
     source = designable(model, objective.settings.parameters)
     _refuse_extrapolation(model, objective)
     with threadpool_limits(1), progress_bar("Designing") as progress:
-        source = source if refit is None else refitted(Setup.of(source, objective), logs)
-        controller = synthesise(source, objective, seed, progress)
-        trial = trial_of(controller, objective)
-        robustness, nominal = trial.monte_carlo(runs, seed), trial.monte_carlo(1, seed)
-    facts = {**controller.info["design"], "monte_carlo": robustness.summary()}
+        if refit is not None:
+            from rigloop.control.refit import refit as refitted
+
+            source = refitted(Setup.of(source, objective), logs)
+        controller, chosen = synthesise(source, objective, seed, progress)
+        robustness = closed_loop_of(controller, objective).monte_carlo(runs, seed)
+    facts = {**controller.info["design"], "monte_carlo": robustness.as_dict()}
     if refit is not None and isinstance(source, Plant):
         facts["parameters"] = source.parameters | {"delay_s": source.delay_s}
-    typical = np.column_stack([nominal.worst[name] for name in controller.input_names])[:CALIBRATION_ROWS]
+    typical = np.column_stack([robustness.nominal[n] for n in controller.input_names])[:CALIBRATION_ROWS]
     info = {**controller.info, "design": facts, "summary": _summary(controller, facts)}
     controller = replace(controller, info=info, arrays={**controller.arrays, "calibration": typical})
     if report:
         from rigloop.report.control import design_page
 
-        design_page(controller, nominal, robustness, objective.rig).save(report)
+        design_page(controller, chosen, robustness, objective.rig).save(report)
     if robustness.rate < LEAST_SUCCESS:
         raise CheckError(
             f"The best controller is not safe to use. {_success(facts)} Identify the rig better, or "
@@ -92,8 +96,8 @@ def monte_carlo(
 
     Inside `joblib.parallel_config(backend="dask")` they run on that cluster, with the same result.
     """
-    trial = trial_of(load(controller), Objective.of(load_rig(rig), {"uncertainty": uncertainty}))
-    return replace(trial, seconds=seconds or trial.seconds).monte_carlo(runs, seed, jobs)
+    loop = closed_loop_of(load(controller), Objective.of(load_rig(rig), {"uncertainty": uncertainty}))
+    return replace(loop, seconds=seconds or loop.seconds).monte_carlo(runs, seed, jobs)
 
 
 def linearise(
@@ -128,36 +132,32 @@ def designable(model: Model, parameters: dict[str, float]) -> Plant | System:
 
 def _loaded(model: Model) -> object:
     """A model file stays a `System`, with what discovery noted in it."""
-    if isinstance(model, Discovery):
-        return model.model
-    if isinstance(model, Plant | System):
-        return model
-    return load(model) if is_zipfile(model) else load_plant(model)
+    if isinstance(model, str | os.PathLike):
+        return load(model) if is_zipfile(model) else load_plant(model)
+    return model if isinstance(model, Plant | System) else model.model
 
 
 def _refuse_extrapolation(model: Model, objective: Objective) -> None:
     """Over a small swing a wrong potential fits as well as the right one, and upright may look stable."""
     info = found.info if isinstance(found := _loaded(model), System) else {}
+    rig_names = {theirs: ours for ours, theirs in objective.settings.channels.items()}
     for name in info.get("needs_excitation", ()):
         low, high = info["ranges"][name]
-        goal = objective.rig.goal.get(
-            {theirs: ours for ours, theirs in objective.settings.channels.items()}.get(name, name)
-        )
+        goal = objective.rig.goal.get(rig_names.get(name, name))
         if goal is not None and not 2 * low - high <= goal <= 2 * high - low:
             raise CheckError(
                 f"{name} was too little excited in the log, so the model says nothing of the goal at "
-                f"{goal:.3g}. "
-                "Record again with a larger excitation."
+                f"{goal:.3g}. Record again with a larger excitation."
             )
 
 
 def _success(facts: dict[str, Any]) -> str:
     runs = facts["monte_carlo"]
+    low, high = runs["interval"]
     causes = "".join(f"; in {count}, {cause}" for cause, count in runs["failures"].items())
     return (
-        f"It reaches the goal in {runs['success']:.1%} of {runs['runs']} runs (95 % interval "
-        f"{runs['interval'][0]:.1%} to "
-        f"{runs['interval'][1]:.1%}), with parameters off by {facts['uncertainty']:.0%}{causes}."
+        f"It reaches the goal in {runs['success']:.1%} of {runs['runs']} runs (95% interval {low:.1%} to "
+        f"{high:.1%}), with parameters off by {facts['uncertainty']:.0%}{causes}."
     )
 
 
@@ -181,8 +181,7 @@ def _summary(controller: System, facts: dict[str, Any]) -> str:
     for name, margin in facts["margins"].items():
         lines.append(
             f"Margins at {name}: gain {margin['gain_low']:.2g} to {margin['gain_high']:.3g} times, "
-            f"phase {margin['phase_deg']:.0f} "
-            f"degrees, delay {margin['delay_s'] * 1e3:.3g} ms, peak sensitivity "
-            f"{margin['peak_sensitivity']:.2f}"
+            f"phase {margin['phase_deg']:.0f} degrees, delay {margin['delay_s'] * 1e3:.3g} ms, "
+            f"peak sensitivity {margin['peak_sensitivity']:.2f}"
         )
     return "\n".join([*lines, _success(facts)])

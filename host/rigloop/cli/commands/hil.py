@@ -4,13 +4,14 @@ from typing import Annotated
 from typer import Option
 
 from rigloop.cli.assignments import numbers
-from rigloop.cli.options import Json, Report, Rig, Seed
+from rigloop.cli.options import Json, Precision, Report, Rig, Seed
 from rigloop.cli.output import emit
 
 
 def command(
     rig: Rig,
     controller: Annotated[Path, Option(help="The controller to test.")],
+    precision: Precision = "float",
     port: Annotated[
         str, Option(help="sim for the rig's own board, or sim:uno, sim:mega, sim:m4, sim:native.")
     ] = "sim",
@@ -26,11 +27,12 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Test a controller's firmware on a simulated device: starts, a push, link faults, timing and memory."""
+    from rigloop.tasks.codegen import prepare
     from rigloop.tasks.hil import hil
 
     suite = hil(
         rig,
-        controller,
+        prepare(controller, precision=precision),
         port=port,
         plant=plant,
         starts=starts,
@@ -40,4 +42,4 @@ def command(
         junit=junit,
         report=report,
     )
-    emit(suite.result, str(suite), as_json)
+    emit(suite.as_dict(), str(suite), as_json)
