@@ -1,6 +1,6 @@
 """Discovery's accuracy and speed, each beside its floor: `python benchmarks/discovery.py [PART..]`.
 
-The parts are chains (CHAINS=AB picks some), rigs, real, speed and memory.
+The parts are chains (CHAINS=AB picks some), rigs, imperfect, real, speed and memory.
 Development used seeds under 2000.
 """
 
@@ -8,7 +8,10 @@ import os
 import resource
 import sys
 import time
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import sympy
@@ -18,8 +21,10 @@ sys.path.insert(0, str(ROOT / "host" / "tests"))
 
 import real_pendulums as real  # noqa: E402
 from chains import CHAINS, precision, record  # noqa: E402
+from imperfect_arms import imperfect_arm  # noqa: E402
 from rigs import RIGS, drive, inverse_dynamics_error  # noqa: E402
 
+from rigloop.models.lagrangian import diagnosis  # noqa: E402
 from rigloop.models.lagrangian.catalogue import Monomial, _products, kernel_for  # noqa: E402
 from rigloop.models.lagrangian.windows import Windows  # noqa: E402
 from rigloop.tasks.discover import discover  # noqa: E402
@@ -76,6 +81,21 @@ def rigs():
         results = [discover(drive(make(), *settings, seed)[0], **options).result for seed in SEEDS[:10]]
         worst = max(inverse_dynamics_error(name, result, 3000 + k) for k, result in enumerate(results))
         print(f"{name}: worst inverse dynamics error of 10 seeds {worst:.3%} (floor 1 %)")
+
+
+def imperfect():
+    """What becomes of the models that the other checks pass, by how far their inertias are off."""
+    outcomes = []
+    for seed in range(4000, 4200):
+        log, positions, forces, true = imperfect_arm(seed, 1 + (seed % 4 > 0), [1, 1, 2, 3, 6][seed // 4 % 5])
+        with suppress(CheckError), patch.object(diagnosis, "undetermined", return_value=[]):
+            found = discover(log, positions, forces)
+            inertias = np.diagonal(found.estimate.mass).mean(axis=0)
+            outcomes.append((np.abs(np.log(np.abs(inertias) / true)).max(), found))
+    for low, high in pairwise([1, 1.1, 1.5, np.inf]):
+        group = [found for error, found in outcomes if np.log(low) <= error < np.log(high)]
+        refused = sum(bool(diagnosis.undetermined(found.estimate, found.problem)) for found in group)
+        print(f"inertias off by a factor of {low} to {high}: {refused} of {len(group)} refused")
 
 
 def real_data():
@@ -140,6 +160,6 @@ def memory():
 
 
 if __name__ == "__main__":
-    parts = {"chains": chains, "rigs": rigs, "real": real_data, "speed": speed, "memory": memory}
+    parts = {"real": real_data} | {part.__name__: part for part in (chains, rigs, imperfect, speed, memory)}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -5,6 +5,7 @@ import pytest
 import real_pendulums as real
 import sympy
 from chains import CHAINS, precision, record
+from imperfect_arms import imperfect_arm
 from rigs import RIGS, drive, inverse_dynamics_error, printed_forces
 
 from rigloop.logs import write_csv
@@ -61,6 +62,12 @@ def test_chains_give_exactly_their_terms(name, options, floor):
     found = coefficients(discover(record(chain, 0, **options), chain.positions, chain.forces))
     assert found.keys() == chain.terms().keys()
     assert precision(found, chain.terms()) < floor
+
+
+def test_standard_errors_cover_the_quadratures_error_on_clean_data():
+    result, true = discover(record(B, 0, seconds=3), B.positions, B.forces).result, B.terms()
+    for row in result["terms"] + result["friction_terms"]:
+        assert abs(row["coefficient"] - true[row["term"]]) < 2 * row["std"] < 1e-7 * true[row["term"]]
 
 
 def test_standard_errors_match_the_scatter():
@@ -206,6 +213,13 @@ def test_the_printed_model_is_the_one_that_predicts_and_inverts(cli, tmp_path):
     assert "data:image/gif" in (tmp_path / "page.html").read_text()
 
 
+def test_an_imperfect_arm_is_refused_at_one_frequency_and_found_at_several():
+    with pytest.raises(CheckError, match="does not determine the inertia"):
+        discover(*imperfect_arm(0, links=2, tones=1)[:3])
+    *arguments, true = imperfect_arm(0, links=2, tones=6)
+    assert np.diagonal(discover(*arguments).estimate.mass).mean(axis=0) == pytest.approx(true, rel=0.1)
+
+
 def test_noise_and_a_negative_mass_are_refused():
     rng, log = np.random.default_rng(0), record(B, 0, noise=1e-3)
     walk = {"time": log["time"], "q": np.cumsum(rng.normal(0, 0.02, 3200)), "u": rng.normal(size=3200)}
@@ -245,9 +259,10 @@ def test_the_dfki_arm_is_near_the_labs_fit(shared):
     assert real.dfki_torque_rmse(shared, found) <= 0.054
 
 
-def test_one_run_in_a_single_mode_is_reported(shared):
+def test_one_run_in_a_single_mode_is_refused(shared):
     log = shared / "data" / "dfki_double_pendulum" / "trajectory_00.csv"
-    assert "in step with pos_meas1" in str(discover(log, real.DFKI_POSITIONS, real.DFKI_FORCES))
+    with pytest.raises(CheckError, match=r"does not determine the inertia.*in step with pos_meas1"):
+        discover(log, real.DFKI_POSITIONS, real.DFKI_FORCES)
 
 
 def test_real_double_pendulums_give_the_textbook_lagrangian(shared):

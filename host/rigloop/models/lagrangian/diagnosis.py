@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from rigloop.models.lagrangian.catalogue import Term
+from rigloop.models.lagrangian.effects import Friction
 from rigloop.models.lagrangian.estimate import Estimate
 from rigloop.models.lagrangian.problem import Problem
 from rigloop_codegen.errors import CheckError
@@ -16,6 +17,7 @@ CLEAR_MISMATCH = 0.5
 WORST_MISFIT = 0.6
 TOLD_APART = 6.0  # rise of the squared whitened residual
 SAME_SPELLING = 1e-5
+WIDEST_LEEWAY, WIDEST_RIGID_LEEWAY = 0.7, 1.7  # with the chosen terms, and with all that rigid bodies have
 ROUGH_MISFIT = 0.1
 REMEDY = (
     "Check the channels' units and --prismatic, record a larger motion, or add terms with --term or --degree."
@@ -53,6 +55,31 @@ def check(estimate: Estimate, problem: Problem) -> None:
             f"The mass matrix is not positive definite at {where}, mainly along {name}.{hint} {REMEDY}",
             details,
         )
+    if loose := undetermined(estimate, problem):
+        raise CheckError(
+            f"The log does not determine the inertia of {' or '.join(loose)}: very different models "
+            f"explain it about as well.{hint} Record a motion with several frequencies, and with the joints "
+            "out of step, or give several logs together.",
+            {"needs_excitation": list(dict.fromkeys([*loose, *needs_excitation(estimate, problem)]))},
+        )
+
+
+def undetermined(estimate: Estimate, problem: Problem) -> list[str]:
+    """Near one frequency, inertia passes for gravity, and the model's own error decides between them.
+
+    Where viscous friction is the largest force, as behind a gearbox, the inertia hardly shapes the motion.
+    """
+    if not (problem.drives and estimate.mismatch):
+        return []
+    candidates = estimate.equations.candidates
+    rigid = [k for k, each in enumerate(candidates) if each.is_usual and isinstance(each, Term | Friction)]
+    is_loose = (estimate.leeway() > WIDEST_LEEWAY) | (estimate.leeway(rigid) > WIDEST_RIGID_LEEWAY)
+    largest = [candidates[estimate.chosen[k]] for k in np.mean(estimate.shares**2, axis=1).argmax(axis=0)]
+    return [
+        problem.positions[i]
+        for i, loose, term in zip(problem.free, is_loose, largest, strict=True)
+        if loose and i in problem.drives and not (isinstance(term, Friction) and term.law == "viscous")
+    ]
 
 
 def roughly_explained(estimate: Estimate, problem: Problem) -> list[str]:

@@ -4,6 +4,7 @@ Each round linearises about the last one's model, so noise on the positions sits
 the columns. That keeps it from shrinking the coefficients, as it does in plain least squares.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,7 +27,7 @@ DOUBTFUL_COST, NEGLIGIBLE = 1.25, 0.01
 FAINT, LOOSE, FIXED = 0.01, 3.0, 1e5  # weights that hold a coordinate's mean inertia at its last value
 DEEPEST_CUT = 0.1  # of a mean inertia in one fit
 WIDEST_DEAD_BAND = 0.7  # share of an input's spread; a wider one would explain the input away
-QUADRATURE_ERROR = 3e-9  # relative; no coefficient is known better
+QUADRATURE_LEFT = 0.2  # share of the windows' quadrature error that remains in each coefficient
 FOLDS = 10
 
 
@@ -56,6 +57,17 @@ class Estimate:
     def mismatch(self) -> float:
         """The share of the residual that is the model's own error, and no noise."""
         return max(self.errors.unexplained - CHANCE_UNEXPLAINED, 0) / (1 - CHANCE_UNEXPLAINED)
+
+    def leeway(self, others: Sequence[int] = ()) -> Array:
+        """For each free coordinate, the share by which its mean inertia can change for a doubling of the
+        model's own squared error, if these candidates may join. Unlike noise, such error can be all bias.
+        """
+        terms = sorted(self.search.independent(sorted({*self.chosen, *others})))
+        white, target = self._whitened(terms, self.equations.matrix(terms, self.actuation), LOOSE)
+        own = white[np.isin(terms, self.chosen)]
+        error = self.mismatch * np.sum((target - least_squares(own, target)[0] @ own) ** 2)
+        growth = self.equations.inertias[:, terms] / self._inertia[:, None]
+        return np.asarray(np.sqrt(error * np.sum(growth @ least_squares(white, target)[1] * growth, axis=1)))
 
     def _fit_usual_terms(self) -> None:
         """A dense model of rigid bodies."""
@@ -151,7 +163,7 @@ class Estimate:
             fit, inverse = least_squares(white, target)
         self.covariance = _covariance(white, target - fit @ white, inverse, self.mismatch)
         residual = np.tensordot(fit, columns, 1) - equations.target(self.actuation) + self._correction
-        self.covariance += np.diag((QUADRATURE_ERROR * fit) ** 2)
+        self.covariance += np.diag((QUADRATURE_LEFT * equations.windows.quadrature_error * fit) ** 2)
         self.coefficients = np.zeros_like(self.coefficients)
         self.coefficients[self.chosen] = fit
         self._inertia = np.maximum(inertias @ fit, DEEPEST_CUT**2 * self._inertia)
@@ -180,6 +192,7 @@ class Estimate:
                     drifts[i], self.coefficients[k] = values, 0
         kept = np.flatnonzero(self.coefficients[self.chosen])
         self.chosen, self.covariance = [self.chosen[k] for k in kept], self.covariance[np.ix_(kept, kept)]
+        self.shares = self.shares[kept]
         return drifts
 
     def _update_actuation(self) -> None:

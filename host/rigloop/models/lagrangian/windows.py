@@ -31,6 +31,10 @@ class Windows:
         self.centres = self.starts + half_width
         offsets = np.arange(-half_width, half_width + 1)
         self.weights, self.rates, self.curvatures = (self._shape(k, offsets) / dt_s**k for k in range(3))
+        # A sum misses its integral by a share that would pass straight into the inertias, so it is made exact
+        # for a ramp. What is left for other motions is smaller.
+        ramp = -(self.rates @ offsets) * dt_s / self.weights.sum()
+        self.rates, self.quadrature_error = self.rates / ramp, abs(ramp - 1)
 
     def __len__(self) -> int:
         return len(self.starts)
