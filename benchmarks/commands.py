@@ -2,10 +2,12 @@
 
     python benchmarks/commands.py [COMMAND ...]
 
-The inputs are simulated here, and nothing was tuned on them. Times are wall seconds. The Python call runs
-after the command, so its imports are done and its firmware builds are cached.
+The inputs are simulated here, and nothing was tuned on them. Times are wall seconds, and the best of three
+where one is under 2 s. The Python call runs after the command, so its firmware builds are cached. The output
+is the table of docs/benchmarks.md.
 """
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -16,12 +18,14 @@ from pathlib import Path
 
 import numpy as np
 from scipy.signal import lfilter
-from tabulate import tabulate
 
 import rigloop
+from rigloop.cli import build_app
 from rigloop.logs import write_csv
+from rigloop.tasks.sim import sim
 
 NUMBERS = count()
+QUICK_S = 2
 
 
 def fresh(suffix=""):
@@ -42,25 +46,30 @@ def prepare(size):
 
 
 def cases(size):
-    """For each: what grows with the size, the command's words, and the Python call."""
+    """For each: what grows with the size, the command's words (OUT is a new name), and the Python call."""
     channels, cart = "--inputs power,fan --outputs heat", "--positions x,theta --forces force, --prismatic x"
     seconds, rows, starts = 3 * size, 50 * size, size
 
     def fitting(kind):
-        call = lambda: rigloop.fit("heater.csv", "power,fan", "heat", kind)  # noqa: E731
-        return "3,000 rows", f"fit heater.csv {channels} --model {kind} -o {fresh()}", call
+        call = lambda: rigloop.fit("heater.csv", "power,fan", "heat", kind, output=fresh())  # noqa: E731
+        return "3,000 rows", f"fit heater.csv {channels} --model {kind} -o OUT", call
 
     def running(port):
         call = lambda: rigloop.run("cart", port, excite="prbs", seconds=seconds, output=fresh(".csv"))  # noqa: E731
-        return "3 s", f"run cart --port {port} --excite prbs --seconds {seconds} -o {fresh('.csv')}", call
+        return "3 s", f"run cart --port {port} --excite prbs --seconds {seconds} -o OUT.csv", call
 
     return {
         "inspect": ("3,000 rows", "inspect heater.csv", lambda: rigloop.inspect("heater.csv")),
-        **{f"fit {kind}": fitting(kind) for kind in ("arx", "mlp", "nlss")},
+        "inspect with a report": (
+            "3,000 rows",
+            "inspect heater.csv --report OUT.html",
+            lambda: rigloop.inspect("heater.csv", report=fresh(".html")),
+        ),
+        **{f"fit {kind}": fitting(kind) for kind in ("arx", "ss", "mlp", "nlss")},
         "predict": (
             "3,000 rows",
-            f"predict net.rlm heater.csv -o {fresh('.csv')}",
-            lambda: rigloop.predict("net.rlm", "heater.csv"),
+            "predict net.rlm heater.csv -o OUT.csv",
+            lambda: rigloop.predict("net.rlm", "heater.csv", output=fresh(".csv")),
         ),
         "compare": (
             "3,000 rows",
@@ -68,10 +77,10 @@ def cases(size):
             lambda: rigloop.compare(["net.rlm"], "heater.csv"),
         ),
         "show": ("8 units", "show net.rlm", lambda: rigloop.show("net.rlm")),
-        "codegen": ("8 units", f"codegen net.rlm -o {fresh()}", lambda: rigloop.codegen("net.rlm", fresh())),
+        "codegen": ("8 units", "codegen net.rlm -o OUT", lambda: rigloop.codegen("net.rlm", fresh())),
         "codegen fixed": (
             "8 units",
-            f"codegen net.rlm --precision fixed -o {fresh()}",
+            "codegen net.rlm --precision fixed -o OUT",
             lambda: rigloop.codegen("net.rlm", fresh(), precision="fixed"),
         ),
         "verify uno": (
@@ -79,7 +88,7 @@ def cases(size):
             f"verify net.rlm --board uno --max-rows {rows}",
             lambda: rigloop.verify("net.rlm", "uno", max_rows=rows),
         ),
-        "init": ("", f"init {fresh()} --example furuta", lambda: rigloop.init(fresh(), "furuta")),
+        "init": ("", "init OUT --example furuta", lambda: rigloop.init(fresh(), "furuta")),
         "flash": ("", "flash cart --port sim:uno", lambda: rigloop.flash("cart", "sim:uno")),
         "check": (
             "3 s",
@@ -87,15 +96,20 @@ def cases(size):
             lambda: rigloop.check("cart", "sim:uno", seconds=seconds),
         ),
         **{f"run {port}": running(port) for port in ("sim:native", "sim:uno")},
+        "sim": (
+            "0.3 s of real time",
+            f"sim cart --seconds {seconds / 10}",
+            lambda: sim("cart", seconds=seconds / 10, announce=len),
+        ),
         "discover": (
             "6 s",
-            f"discover cart.csv {cart}",
-            lambda: rigloop.discover("cart.csv", "x,theta", "force,", prismatic="x"),
+            f"discover cart.csv {cart} -o OUT",
+            lambda: rigloop.discover("cart.csv", "x,theta", "force,", prismatic="x", output=fresh()),
         ),
         "design": (
             "256 runs",
-            f"design cartpole --rig cart --runs {256 * size} -o {fresh()}",
-            lambda: rigloop.design("cartpole", "cart", runs=256 * size),
+            f"design cartpole --rig cart --runs {256 * size} -o OUT",
+            lambda: rigloop.design("cartpole", "cart", runs=256 * size, output=fresh()),
         ),
         "hil": (
             "1 start",
@@ -104,41 +118,50 @@ def cases(size):
         ),
         "learn": (
             "1 trial",
-            f"learn pilco --port sim:native --trials {size} -o {fresh()}",
-            lambda: rigloop.learn("pilco", "sim:native", trials=size),
+            f"learn pilco --port sim:native --trials {size} -o OUT",
+            lambda: rigloop.learn("pilco", "sim:native", trials=size, output=fresh()),
         ),
-        "demo": ("", f"demo {fresh()}", lambda: rigloop.demo(fresh(), say=len)),
+        "demo": ("", "demo OUT", lambda: rigloop.demo(fresh(), say=len)),
     }
 
 
 def timed(call):
-    began = time.perf_counter()
-    call()
-    return time.perf_counter() - began
+    timings = []
+    while len(timings) < 3 and min(timings, default=0) < QUICK_S:
+        began = time.perf_counter()
+        call()
+        timings.append(time.perf_counter() - began)
+    return f"{float(f'{min(timings):.2g}'):g}"
 
 
 def command_s(words):
     program = Path(sys.executable).with_name("rigloop")
-    return timed(lambda: subprocess.run([program, *words.split()], check=True, capture_output=True))
+    return timed(
+        lambda: subprocess.run(
+            [program, *words.replace("OUT", fresh()).split()], check=True, capture_output=True
+        )
+    )
 
 
 def main():
+    commands = {command.name for command in build_app().registered_commands}
+    assert commands == {name.split()[0] for name in cases(1)}, "every command needs a case"
+    for name in list(sys.modules):  # as pip does when it installs them
+        if name.startswith("rigloop") and "." not in name:
+            compileall.compile_dir(Path(sys.modules[name].__file__).parent, quiet=1)
     table = {}
     for size in (1, 10):
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             prepare(size)
             for name, (small, words, call) in cases(size).items():
-                if (small or size == 1) and name.split()[0] in (sys.argv[1:] or name.split()):
-                    table.setdefault(name, [name, small]).extend([command_s(words), timed(call)])
-    print(
-        tabulate(
-            table.values(),
-            ["", "small input", "command", "Python", "10x command", "10x Python"],
-            "github",
-            ".2g",
-        )
-    )
-    print(f"--help: {min(command_s('--help') for _ in range(5)):.2f} s")
+                command, _, variant = name.partition(" ")
+                if (small or size == 1) and command in (sys.argv[1:] or commands):
+                    row = table.setdefault(name, [f"`{command}`" + f", {variant}" * bool(variant), small])
+                    row += [command_s(words), timed(call)]
+    print("| | Small input | Command | Python | Ten times larger: command | Python |\n" + "|---" * 6 + "|")
+    for row in table.values():
+        print("| " + " | ".join([*row, "", ""][:6]) + " |")
+    print(f"\n`rigloop --help` takes {command_s('--help')} s.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import joblib
@@ -82,6 +84,16 @@ def test_a_gaussian_process_learns_a_nonlinear_lag():
         return {"u": u, "y": signal.lfilter([1], [1, -0.5], np.sin(2 * u))}
 
     assert error(fit(log(0), "u", "y", "gp", history=0, feedback=1), log(1)) < 0.01
+
+
+def test_a_saved_model_predicts_the_same_in_a_new_process(saved, tmp_path):
+    log = record(0, 40, bend=0.8)
+    system = fit(log, "a", "y", "gp", history=1, feedback=1, output=tmp_path / "model.rlm")
+    command = ["predict", "model.rlm", saved(log), "--warmup", "5", "-o", "out.csv"]
+    subprocess.run([sys.executable, "-m", "rigloop", *command], cwd=tmp_path, check=True)
+    np.testing.assert_array_equal(
+        read_logs(tmp_path / "out.csv")[0]["y"], predict(system, log, warmup=5)["y"]
+    )
 
 
 def test_the_frequency_response_matches_scipy_and_noise_lowers_the_coherence():

@@ -13,7 +13,7 @@ from rigloop_codegen.errors import UserError
 from rigloop_codegen.operations import Array
 
 FEWEST_TO_COMPARE = 10  # rows, to tell that a column has a fixed count of decimals
-FEWEST_FOR_ARROW = 200_000  # values; fewer are read in the time that importing it takes
+FEWEST_FOR_ARROW = 50_000  # values; fewer are read in the time that importing it takes
 Line = tuple[int, list[str]]  # its number and its fields
 
 
