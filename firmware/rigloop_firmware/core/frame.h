@@ -10,8 +10,6 @@
 #define RL_FRAME_OVERHEAD 5
 /* Where a message is written for rl_frame_seal. */
 #define RL_FRAME_HEADER 2
-/* With its CRC a message fits one COBS block, and the frame's length fits a byte. */
-#define RL_MAX_MESSAGE 250
 #define RL_MAX_COMMAND_FRAME 63
 
 typedef struct {
@@ -23,7 +21,9 @@ typedef struct {
 /* CRC-16/CCITT-FALSE, continued from `crc`. */
 uint16_t rl_crc16(uint16_t crc, const uint8_t *data, uint16_t length);
 
-/* Turns the message at frame + RL_FRAME_HEADER into a frame, in place. Returns the frame's length. */
+/* Turns the message at frame + RL_FRAME_HEADER into a frame, in place, and gives the frame's length. It has
+ * at most 250 bytes, so that it fits one COBS block with its CRC.
+ */
 uint8_t rl_frame_seal(uint8_t *frame, uint8_t message_length);
 
 /* Takes one byte. When that completes a sound frame, gives its message, which lasts until the next call. */

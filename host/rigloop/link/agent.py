@@ -30,7 +30,7 @@ class Agent:
         self.samples: list[tuple[int, list[float]]] = []
         self.on_debug: Callable[[str, float], None] = lambda text, value: None
         self.state: int = messages.STATE_IDLE
-        self.tick = self.greetings = self.resent = 0
+        self.tick = self.greetings = 0
         self.reply_s = REPLY_S
         self.heard_s = self.sent_s = port.now_s()
         self.reader = FrameReader()
@@ -141,7 +141,6 @@ class Agent:
             if self.greetings != greetings and not command.keys() & {"identify", "query", "stop"}:
                 self._unanswered = b""  # it was meant for the device as it was before
                 raise LinkError(f"The device on {self.port.name} was reset. Check its supply.")
-            self.resent += 1
             self.sent_s = self.port.now_s()
             self.port.write(self._unanswered)
         self._unanswered = b""

@@ -36,7 +36,6 @@ class Device:
         self.agent = Agent(port)
         self.messages: list[tuple[str, float]] = []  # from rl_debug; the latest thousand
         self.notify: Callable[[str], None] = logger.info
-        self.on_progress: Callable[[Run], None] = lambda run: None
         self.agent.on_debug = self._take_debug
         self.agent.reply_s += rig.dt_s
         self.description = self.agent.connect()
@@ -67,7 +66,8 @@ class Device:
     @property
     def values(self) -> dict[str, float]:
         """The latest sample of the run."""
-        latest = self._run.recorder.recent[-1] if self._run and self._run.recorder.recent else []
+        run = self._run  # the live display asks from another thread
+        latest = run.recorder.recent[-1] if run and run.recorder.recent else []
         return dict(zip(["time", *self.sensor_names, *self.actuator_names], latest, strict=False))
 
     @property
@@ -280,6 +280,5 @@ class Device:
     def _launch(self, run: Run, plan: messages.Start) -> None:
         if self.rig.arming.release and not (plan.watch or plan.zero_only):
             self.notify(f"Hold the rig still with {self.rig.arming.release} pressed, then let go.")
-        run.on_progress = self.on_progress
         self.agent.demand(start=plan)
         run.wait(until_armed=True)

@@ -44,7 +44,6 @@ class Run:
         apply_setpoint: Callable[[Array], int] = lambda values: 0,
     ) -> None:
         self.agent, self.rig, self.recorder, self.commands = agent, rig, recorder, commands
-        self.on_progress: Callable[[Run], None] = lambda run: None
         self._setpoints, self._apply_setpoint = setpoints, apply_setpoint
         self._applied: list[tuple[int, list[float]]] = []  # set-points to be logged, by their first tick
         self._next_setpoint = 0
@@ -86,7 +85,6 @@ class Run:
                 self.agent.receive(min(self._heartbeat_s, left_s) if self.is_arming else 0)
                 self._record()
                 self._follow_setpoints()
-                self.on_progress(self)
                 if self.is_arming and port.now_s() - self._started_s > self.rig.arming.timeout_s:
                     self._give_up_arming()
         except LinkError:
