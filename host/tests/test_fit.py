@@ -126,7 +126,7 @@ def test_no_lag_spans_the_join_of_two_recordings_or_a_gap():
     for logs in (runs, glued):
         system = fit(logs, "u", "y", "arx", history=0, feedback=1)
         assert system.graph.by_name["output weights"].data == pytest.approx(0.9, abs=1e-9)
-        system = fit(logs, "u,previous(y)", "y", "fir", history=0, penalty=0)
+        system = fit(logs, "u,last", "y", "fir", history=0, penalty=0, derive="last=previous(y)")
         assert system.simulate([[0, 1]]) == pytest.approx(0.9, abs=1e-9)
 
 

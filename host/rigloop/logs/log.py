@@ -29,6 +29,7 @@ class Log:
     aliases: Mapping[str, str] = field(default_factory=dict)  # the names that whole headers stand for
     lines: Array | None = None  # each row's line in a text file
     notes: tuple[str, ...] = ()  # what the reader skipped or assumed
+    derived: tuple[tuple[str, str], ...] = ()  # the names and formulas of the channels that were added
 
     def __len__(self) -> int:
         return len(next(iter(self.channels.values())))
@@ -100,6 +101,14 @@ class Log:
         where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
         return f"{self.source}, {where}"
 
+    def derive(self, definitions: Iterable[tuple[str, str]]) -> "Log":
+        """With a channel for each name and formula. A formula may use the channels before it."""
+        log = self
+        for name, formula in definitions:
+            channels, units = {**log.channels, name: log[formula]}, {**log.units, name: ""}
+            log = replace(log, channels=channels, units=units, derived=(*log.derived, (name, formula)))
+        return log
+
     def take(self, rows: slice | Array) -> "Log":
         return replace(
             self,
@@ -128,7 +137,7 @@ class Log:
             return [self.select(names)]
         # The values are the whole log's, so that an unwrapped angle keeps its turns.
         whole = replace(self, channels={**self.channels, **{name: self[name] for name in names}})
-        pairs = zip(self.cut(gaps), whole.cut(gaps), strict=True)
+        pairs = zip((part.derive(self.derived) for part in self.cut(gaps)), whole.cut(gaps), strict=True)
         found = [part.take(alone.span(names)).select(names) for alone, part in pairs if alone._has_row(names)]
         return found or [self.select(names)]
 

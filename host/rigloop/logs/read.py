@@ -200,14 +200,16 @@ def _prepared(log: Log, options: LogOptions) -> list[Log]:
     logs = []
     for piece in log.cut(starts):
         _check_time(piece)
-        for definition in options.derive:
-            name, equals, formula = (part.strip() for part in definition.partition("="))
-            if not (name and equals):
-                raise UserError(f"--derive takes NAME=FORMULA, not {definition!r}.")
-            channels = {**piece.channels, name: piece[formula]}
-            piece = replace(piece, channels=channels, units={**piece.units, name: ""})
+        piece = piece.derive(map(_definition, options.derive))
         logs += resample(piece, options.resample) if options.resample else [piece]
     return logs
+
+
+def _definition(text: str) -> tuple[str, str]:
+    name, equals, formula = (part.strip() for part in text.partition("="))
+    if not (name and equals):
+        raise UserError(f"--derive takes NAME=FORMULA, not {text!r}.")
+    return name, formula
 
 
 def _check_time(log: Log) -> None:
