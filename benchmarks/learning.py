@@ -20,12 +20,16 @@ from rigloop.tasks.learn import learn
 JUDGE_SEED = 10**6
 
 
-def judge(rig, controller, seconds, starts, port="sim:native", seed=0):
-    """The recording of each start."""
-    with connect(rig, port, controller=controller, seed=JUDGE_SEED + seed) as device:
-        return [
-            device.run(seconds + rig.dt_s, every=round(controller.dt_s / rig.dt_s)) for _ in range(starts)
-        ]
+def starts(device, policy, seconds, count):
+    """The recording of each."""
+    device.set_tunables(policy)
+    dt_s = device.rig.dt_s
+    return [device.run(seconds + dt_s, every=round(policy.dt_s / dt_s)) for _ in range(count)]
+
+
+def judge(rig, policy, seconds, count, port="sim:native", seed=0):
+    with connect(rig, port, controller=policy, seed=JUDGE_SEED + seed) as device:
+        return starts(device, policy, seconds, count)
 
 
 def upright(recordings):
@@ -72,12 +76,9 @@ def unicycle(seed):
         clock[20] = time.process_time() - began
         policies = {int(path.stem[-3:]) - 1: load(path) for path in sorted(result.folder.glob("*.rlm"))}
     policies[20] = result.controller
-    good = (
-        n
-        for n, p in policies.items()
-        if upright(judge(rig, p, 2.5, 5)) > 0.5 and upright(judge(rig, p, 2.5, 100)) >= 0.9
-    )
-    first, last = next(good, None), judge(rig, result.controller, 2.5, 100)
+    with connect(rig, "sim:native", controller=result.controller, seed=JUDGE_SEED + seed) as device:
+        first = next((n for n, p in policies.items() if upright(starts(device, p, 2.5, 200)) >= 0.9), None)
+        last = starts(device, result.controller, 2.5, 200)
     return {
         "trials to 90 %": first or np.inf,
         "CPU s to then": clock.get(first, np.inf),
@@ -105,7 +106,8 @@ def raw(seed):
     result = learn(rig, "sim:native", trials=30, seed=seed)
     cpu_s = time.process_time() - began
     native, mega = (
-        judge(rig, result.controller, 10, n, port, seed) for n, port in ((100, "sim:native"), (6, "sim:mega"))
+        judge(rig, result.controller, 10, n, port, seed)
+        for n, port in ((100, "sim:native"), (20, "sim:mega"))
     )
     missed = sum(recording.missed_ticks for recording in mega)
     return {

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from rigloop.control.learning.dynamics import LearntDynamics
 from rigloop.control.learning.learner import Learner
+from rigloop.control.learning.learnt import SmoothDynamics
 from rigloop.control.learning.moment_matching import MomentMatching
 from rigloop.control.learning.particles import Particles
 from rigloop.control.learning.policies import Policy
@@ -114,7 +114,7 @@ def test_matched_moments_agree_with_particles_and_their_gradient_descends(policy
         np.random.default_rng(0),
     )
     trials = [Trial.of(task, read_log(random_trial(task, rng)))]
-    dynamics, form = LearntDynamics(task, trials, [None] * 4, rng), Policy(task)
+    dynamics, form = SmoothDynamics(task, trials, [None] * 4, rng), Policy(task)
     units, matched = form.units(trials[0].states), MomentMatching(form, dynamics)
     values = form.random(rng, trials[0].states) + 0.1 * units * rng.normal(size=units.size)
     sampled = Particles(form, dynamics, rng).predict(values)["cost"].mean(axis=0).sum()
@@ -136,7 +136,7 @@ def test_widely_spread_starts_are_named_and_the_data_kept_is_capped(caplog):
     with caplog.at_level(logging.WARNING):
         assert np.isfinite(learner.plan(rng).values).all()
     assert "widely spread angles (theta)" in caplog.text
-    assert len(LearntDynamics(task, learner.trials, [None] * 4, rng).processes[0].points) == 50
+    assert len(SmoothDynamics(task, learner.trials, [None] * 4, rng).processes[0].points) == 50
 
 
 def test_identical_rows_and_equal_centres_do_not_stop_the_search():

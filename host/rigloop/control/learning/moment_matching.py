@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.optimize import minimize
 
-from rigloop.control.learning.dynamics import LearntDynamics
+from rigloop.control.learning.learnt import SmoothDynamics
 from rigloop.control.learning.policies import Policy
 from rigloop.control.learning.task import Task
 from rigloop.models.gp.moments import Gaussian, Moments, ProcessMoments, dense_pair_sum
@@ -24,7 +24,7 @@ ITERATIONS = 100
 class MomentMatching:
     """A step is three graphs: the kernel's arguments, the next Gaussian with its cost, and their adjoint."""
 
-    def __init__(self, policy: Policy, dynamics: LearntDynamics) -> None:
+    def __init__(self, policy: Policy, dynamics: SmoothDynamics) -> None:
         task, tunables = policy.task, policy.tunables()
         n, self.steps = len(task.names), task.horizon_steps
         belief = ops.input("belief", n + n * n)

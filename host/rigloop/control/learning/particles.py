@@ -15,58 +15,62 @@ from rigloop_codegen.operations import Array
 POOL = 256  # particles that are drawn once and then reused
 GRADIENT_PARTICLES, ADAM_STEPS, DROPOUT = 16, 800, 0.25
 POPULATION, CMA_PARTICLES, GENERATIONS = 32, 8, 100
-ADJOINT_LIMIT = 10.0
+ADJOINT_LIMIT = 300.0  # in the cost of a step, for a typical change of state
+HAZARD_POWER = 6
 TIMID_AMBITION = 0.1
+
+
+def imagined_step(policy: Policy, dynamics: Dynamics, is_timid: bool) -> Graph:
+    """A timid step cares little for the task's cost, and so mostly for keeping away from the limits.
+
+    The states are x, the sensors' biases, the lateness, and lastly the age and the total loss.
+    """
+    task, size, settings = policy.task, dynamics.start.size, policy.task.settings
+    x, bias = ops.state("x", dynamics.start), ops.state("bias", np.zeros(len(task.names)))
+    lateness, last = ops.state("lateness", 0), ops.state("last action", np.zeros(task.action_limits.size))
+    alive, survival = ops.state("alive", 1), ops.state("survival", 1)
+    age, total = ops.state("age", 0), ops.state("total", 0)
+    noise = ops.input("noise", size + len(task.names))
+    dropout = ops.input("dropout", settings.centres if policy.is_rbf else 1)
+
+    # One chaotic particle must not swamp the others' gradients.
+    now = ops.clip_gradient(x * (1 / dynamics.scales), ADJOINT_LIMIT) * dynamics.scales
+    measured = dynamics.observe(now) + bias + noise[size:] * dynamics.sensor_noise
+    action = policy.action(measured, policy.tunables(), dropout)
+    # An action that comes late leaves the last one to act for that share of the step.
+    following = dynamics.advance(now, action + lateness * (last - action), noise[:size])
+    still_alive = alive * (task.reach(dynamics.observe(following)) <= 1)
+    following = ops.select(still_alive, following, now)
+    state = dynamics.observe(following)
+    cost = ops.select(still_alive, task.cost(state), 1)
+
+    # Nearing a limit counts as a chance of falling, so that a fall's whole cost has a slope.
+    survives = survival * (1 - ops.select(still_alive, task.reach(state), 1) ** HAZARD_POWER)
+    jolt = settings.smoothness * ops.total(ops.tanh(((action - last) / task.action_limits) ** 2))
+    fall = 1 + settings.caution
+    loss = fall + survives * ((TIMID_AMBITION * cost if is_timid else cost + jolt) - fall)
+
+    updates = {x: following, bias: bias, lateness: lateness, last: action, alive: still_alive}
+    updates |= {survival: survives, age: age + still_alive, total: total + loss}
+    outputs = {"loss": loss, "cost": cost, "alive": still_alive, "state": state}
+    return Graph([noise, dropout], outputs, updates)
 
 
 class Particles:
     def __init__(
         self, policy: Policy, dynamics: Dynamics, rng: np.random.Generator, is_timid: bool = False
     ) -> None:
-        """A timid search cares little for the task's cost, and much for keeping away from the limits."""
-        settings = policy.task.settings
-        weights = (TIMID_AMBITION, 1.0, 0.0) if is_timid else (1.0, settings.caution, settings.smoothness)
-        ambition, caution, smoothness = weights
-        self.policy, self.dynamics, self.steps = policy, dynamics, policy.task.horizon_steps
-        task, size = policy.task, dynamics.start.size
-        x, alive = ops.state("x", dynamics.start), ops.state("alive", 1)
-        bias = ops.state("bias", np.zeros(len(task.names)))
-        age, total = ops.state("age", 0), ops.state("total", 0)
-        inputs = [
-            ops.input("noise", size + len(task.names)),
-            ops.input("dropout", task.settings.centres if policy.is_rbf else 1),
-        ]
-        # One chaotic particle must not swamp the others' gradients.
-        now = ops.clip_gradient(x, ADJOINT_LIMIT)
-        measured = dynamics.observe(now) + bias + inputs[0][size:] * dynamics.sensor_noise
-        action = policy.action(measured, policy.tunables(), inputs[1])
-        # An action that comes late leaves the last one to act for that share of the step.
-        lateness, last = ops.state("lateness", 0), ops.state("last action", np.zeros(action.size))
-        following = dynamics.advance(now, action + lateness * (last - action), inputs[0][:size])
-        reach = task.reach(dynamics.observe(following))
-        still_alive = alive * (reach <= 1)
-        following = ops.select(still_alive, following, now)
-        state = dynamics.observe(following)
-        # A narrow miss costs less than a wide one, so the loss changes smoothly with the time of a fall.
-        fall = 1 + caution * (2 - ops.select(alive * (reach > 1), 1 / ops.maximum(reach, 1), 0))
-        cost = ops.select(still_alive, task.cost(state), 1)
-        jolt = smoothness * ops.total(ops.tanh(((action - last) / task.action_limits) ** 2))
-        loss = ops.select(still_alive, ambition * cost + caution * task.reach(state) ** 2 + jolt, fall)
-        updates = {x: following, bias: bias, lateness: lateness, last: action, alive: still_alive}
-        updates |= {age: age + still_alive, total: total + loss}
-        self.graph = Graph(
-            inputs, {"loss": loss, "cost": cost, "alive": still_alive, "state": state}, updates
-        )
+        task, self.graph = policy.task, imagined_step(policy, dynamics, is_timid)
+        self.policy, self.dynamics, self.steps = policy, dynamics, task.horizon_steps
+        noise, dropout = self.graph.inputs
         self._drawn = [node.name for node in self.graph.parameters if not node.name.startswith("policy.")]
         self._draws = dynamics.draw(rng, POOL).astype(np.float32)
         self._starts = np.tile(self.graph.initial_state, (POOL, 1)).astype(np.float32)
         spreads = np.concatenate([dynamics.start_std, task.vector(task.settings.bias_std)])
         self._starts[:, : spreads.size] += spreads * rng.normal(size=(POOL, spreads.size))
         self._starts[:, spreads.size] = rng.uniform(0, min(task.settings.delay_s / task.dt_s, 1), POOL)
-        self._noise = rng.standard_normal((2 * self.steps, inputs[0].size, POOL), np.float32).transpose(
-            2, 0, 1
-        )
-        self._no_dropout = np.ones((1, 1, inputs[1].size), np.float32)
+        self._noise = rng.standard_normal((2 * self.steps, noise.size, POOL), np.float32).transpose(2, 0, 1)
+        self._no_dropout = np.ones((1, 1, dropout.size), np.float32)
 
     def predict(self, values: Array) -> Run:
         """The outputs "loss", "cost", "alive" and "state" of every particle at every step."""
@@ -91,8 +95,7 @@ class Particles:
         return Tape(self.graph, dtype=np.float32, per_lane=self._drawn)
 
     def __getstate__(self) -> dict[str, object]:
-        unneeded = ("_tape", "dynamics")  # a search on another process needs only the graph
-        return {name: value for name, value in vars(self).items() if name not in unneeded}
+        return {name: value for name, value in vars(self).items() if name != "_tape"}
 
     def descend(
         self, values: Array, units: Array, rate: float, effort: float, rng: np.random.Generator

@@ -6,6 +6,7 @@ import numpy as np
 
 from rigloop.control.learning.task import Task
 from rigloop.models.gp.graphs import bumps, monomials
+from rigloop.models.gp.regression import Scaling
 from rigloop.system import System
 from rigloop_codegen import ops
 from rigloop_codegen.graph import Graph
@@ -58,9 +59,9 @@ class Policy:
         if self.is_rbf:
             count = self.task.settings.centres
             return np.concatenate(
-                [np.tile(_spread(features), count), np.ones(features.shape[1] + outputs * count)]
+                [np.tile(Scaling.of(features).scale, count), np.ones(features.shape[1] + outputs * count)]
             )
-        typical = _spread(features - self.origin, centred=False)
+        typical = Scaling.about(self.origin, features).scale
         typical = np.clip(self.task.tolerated_features / 2, typical, 4 * typical)  # short trials stay put
         sizes = monomials(ops.constant(typical), self.degree).data
         orders = np.rint(np.log2(monomials(ops.constant(np.full(features.shape[1], 2)), self.degree).data))
@@ -72,7 +73,7 @@ class Policy:
             return np.zeros(self.tunables()[0].size)
         features, count = self.task.feature_rows(states), self.task.settings.centres
         is_trig = np.array(self.task.feature_indices) >= len(self.task.names)
-        spread = np.where(is_trig, 0.7, _spread(features))  # 0.7: a sine's, round the circle
+        spread = np.where(is_trig, 0.7, Scaling.of(features).scale)  # 0.7: a sine's, round the circle
         shares = rng.random((count, 1))
         centres = (
             shares * self.origin
@@ -88,8 +89,3 @@ class Policy:
         graph = Graph([state], {"actuators": self.action(state, self.tunables())})
         graph = graph if values is None else graph.with_values(values)
         return System(graph, task.channels, tuple(task.rig.actuator_channels), task.dt_s, "policy")
-
-
-def _spread(values: Array, *, centred: bool = True) -> Array:
-    deviation = np.sqrt(np.mean((values - centred * values.mean(axis=0)) ** 2, axis=0))
-    return np.where(deviation > 0, deviation, 1.0)

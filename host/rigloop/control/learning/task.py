@@ -2,6 +2,7 @@
 
 # ruff: noqa: RUF012  (pydantic copies mutable defaults)
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +21,7 @@ from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array
 from rigloop_codegen.passes.derive import jacobian
 
-MAX_STEPS = 5000
+MAX_STEPS, MAX_TERMS = 5000, 2000
 
 
 class Settings(Table):
@@ -74,12 +75,24 @@ class Task:
         task = Task(rig, settings, tuple(known[name] for name in chosen))
         if not (task.trial_steps >= 2 and 2 <= task.horizon_steps <= MAX_STEPS):
             raise UserError(f"[learn] trial_s and horizon_s must last from 2 to {MAX_STEPS} policy steps.")
+        inputs = len(task.feature_indices) + len(rig.actuators)
+        if (terms := math.comb(inputs + settings.degree, inputs)) > MAX_TERMS:
+            raise UserError(
+                f"[learn] degree: a polynomial of {inputs} inputs has {terms:,} terms, and the limit is "
+                f"{MAX_TERMS:,}. Lower the degree, or choose fewer states."
+            )
         task.errors  # noqa: B018  (a bad formula is refused before any motor turns)
         return task
 
     @property
     def names(self) -> list[str]:
         return [channel.name for channel in self.channels]
+
+    @property
+    def is_polynomial(self) -> bool:
+        """Whether the model has no smooth part."""
+        settings = self.settings
+        return not settings.smooth and settings.degree > 0 and settings.method != "moments"
 
     @property
     def ticks(self) -> int:
@@ -110,7 +123,9 @@ class Task:
 
     @cached_property
     def angles(self) -> list[int]:
-        return [i for i, name in enumerate(self.names) if name in self.rig.angles]
+        """Those that may turn right round. One whose limits forbid that is like any other state."""
+        spans = np.ptp(self.bounds, axis=0)
+        return [i for i, name in enumerate(self.names) if name in self.rig.angles and spans[i] > np.pi]
 
     @cached_property
     def speeds(self) -> dict[int, int]:
@@ -165,9 +180,9 @@ class Task:
             if goal is not None and name in trig:
                 errors += [trig[name][0] - np.sin(goal), trig[name][1] - np.cos(goal)]
             elif goal is not None:
-                width = (high - low) / 4 if np.isfinite(high) else 1.0
+                width = (high - low) / 4 if np.isfinite(high - low) else 1.0
                 errors.append((x[i] - goal) / max(width, abs(goal - self.rig.start.get(name, 0)) / 2))
-            elif np.isfinite(high):
+            elif np.isfinite(high - low):
                 errors.append((2 * x[i] - low - high) / (high - low))
         return Graph([x], {"errors": ops.concat(errors)})
 
@@ -183,9 +198,17 @@ class Task:
         return 1 - ops.exp(-0.5 * ops.total(self.errors(self.expanded(state)) ** 2))
 
     def reach(self, state: Node) -> Node:
-        """How far a state is towards its nearest limit: past 1, or NaN, it has fallen."""
+        """0 between the start and the goal, and 1 at a limit. Past 1, or NaN, the rig has fallen."""
         farthest = 1e-9 * ops.total(abs(state))
-        for i in np.flatnonzero(np.isfinite(self.bounds[0])):
-            low, high = self.bounds[:, i]
-            farthest = ops.maximum(farthest, abs(state[int(i)] - (low + high) / 2) * (2 / (high - low)))
+        homes = np.array([self.vector(self.rig.start), self.goal]).T
+        for value, (low, high), home in zip(state, self.bounds.T, homes, strict=True):
+            inside = [each for each in home if low < each < high] or [_middle(low, high)]
+            for limit, edge in ((low, min(inside)), (high, max(inside))):
+                if np.isfinite(limit):
+                    farthest = ops.maximum(farthest, (value - edge) * (1 / (limit - edge)))
         return farthest
+
+
+def _middle(low: float, high: float) -> float:
+    """Of a range, or one unit inside a one-sided one."""
+    return (low + high) / 2 if np.isfinite(high - low) else low + 1 if np.isfinite(low) else high - 1

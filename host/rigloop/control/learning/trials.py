@@ -1,6 +1,8 @@
 """Trials, as the steps of a log that may be learnt from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -49,3 +51,32 @@ class Trial:
         x, costs = ops.input("state", len(task.names)), np.ones(max(task.trial_steps, len(self.actions)))
         costs[: len(self.actions)] = Tape(Graph([x], {"cost": task.cost(x)})).map(self.states)[1:, 0]
         return costs
+
+
+class Steps(NamedTuple):
+    """The whole steps of several trials, one a row."""
+
+    states: Array
+    actions: Array
+    following: Array
+    last_actions: Array
+    is_first: Array  # of its trial, or after a gap
+    from_either_end: Array  # of its trial, in steps
+
+    @staticmethod
+    def of(trials: Sequence[Trial]) -> "Steps":
+        parts = []
+        for trial in trials:
+            numbers, last = np.arange(len(trial.actions)), np.pad(trial.actions, ((1, 0), (0, 0)))[:-1]
+            is_first, ends = np.r_[True, ~trial.is_whole][:-1], np.minimum(numbers, numbers[::-1])
+            every = Steps(trial.states[:-1], trial.actions, trial.states[1:], last, is_first, ends)
+            parts.append(every.rows(trial.is_whole))
+        steps = Steps(*map(np.concatenate, zip(*parts, strict=True)))
+        if len(steps.states) < 2:
+            raise UserError(
+                "The trials ended before two steps were logged. Check the rig's limits and [start]."
+            )
+        return steps
+
+    def rows(self, chosen: Array | slice) -> "Steps":
+        return Steps(*(column[chosen] for column in self))

@@ -29,13 +29,14 @@ def bumps(x: Node, centres: Node | Array, inverse_lengths: Node | Array) -> Node
 
 
 @cache
-def _products(dimensions: int, degree: int) -> list[tuple[int, ...]]:
+def monomial_factors(dimensions: int, degree: int) -> list[tuple[int, ...]]:
+    """For each of `monomials`, the elements that it multiplies."""
     return [each for d in range(degree + 1) for each in combinations_with_replacement(range(dimensions), d)]
 
 
 def monomials(x: Node, degree: int) -> Node:
     """1, then x, then every product of two elements, and so on."""
-    layers = [ops.constant(1), x]
+    layers = [ops.constant(1), x][: degree + 1]
     for d in range(2, degree + 1):
         terms = list(combinations_with_replacement(range(x.size), d))
         parents = {term: i for i, term in enumerate(combinations_with_replacement(range(x.size), d - 1))}
@@ -45,7 +46,7 @@ def monomials(x: Node, degree: int) -> Node:
 
 def _polynomial_prior(kernel: Kernel, points: Array) -> tuple[Array, Array]:
     """The monomials at the points, and the prior variance of each one's coefficient."""
-    terms = _products(points.shape[1], kernel.degree)
+    terms = monomial_factors(points.shape[1], kernel.degree)
 
     def variance(term: tuple[int, ...]) -> float:
         if len(term) < 2:

@@ -26,9 +26,13 @@ class Scaling:
 
     @staticmethod
     def of(values: Array) -> "Scaling":
-        deviation = values.std(axis=0)
+        return Scaling.about(values.mean(axis=0), values)
+
+    @staticmethod
+    def about(centre: Array, values: Array) -> "Scaling":
+        deviation = np.sqrt(np.mean((values - centre) ** 2, axis=0))
         varies = deviation > 1e-12 * np.abs(values).max(axis=0)
-        return Scaling(values.mean(axis=0), np.where(varies, deviation, 1.0))
+        return Scaling(centre, np.where(varies, deviation, 1.0))
 
     def __call__(self, values: Any) -> Any:
         return (values - self.centre) * (1 / self.scale)

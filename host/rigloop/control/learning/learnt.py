@@ -1,0 +1,214 @@
+"""Dynamics learnt from trials: a Gaussian process for the change in each state over a step."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from rigloop.control.learning.dynamics import DEFAULT_START_STD, KnownDynamics
+from rigloop.control.learning.task import Task
+from rigloop.control.learning.trials import Steps, Trial
+from rigloop.models.gp import Kernel, fit_gp
+from rigloop.models.gp.graphs import Draws, monomial_factors, monomials
+from rigloop.models.gp.polynomial import Rows, fit_polynomial
+from rigloop.models.gp.regression import Scaling
+from rigloop_codegen import ops
+from rigloop_codegen.backends.tape import Tape
+from rigloop_codegen.graph import Graph
+from rigloop_codegen.node import Node
+from rigloop_codegen.operations import Array
+
+FIRST_ITERATIONS, LATER_ITERATIONS = 60, 25
+FARTHEST = 20.0  # deviations; keeps a polynomial finite on a particle that has run away
+START_MARGIN = 1.15
+MAX_POLYNOMIAL_STEPS = 10_000
+DRIFT_S = 2.0
+LAG_SIZE = 0.1  # of the last action's effect beside the present one's, before any data
+INDEPENDENT_ROWS = 3  # correlations start from this many rows of none
+
+
+class LearntDynamics(ABC):
+    """The processes learn the change less what `prior` predicts. x is the state, then what they remember.
+
+    A position with a measured speed follows it by the trapezoid rule. Its process only corrects that, and
+    its noise is the sensor's, so it does not build up.
+    """
+
+    def __init__(self, task: Task, prior: KnownDynamics | None) -> None:
+        self.task = task
+        self.prior = prior if prior and prior.is_fully_sensed and task.settings.method != "moments" else None
+        self.speeds = {} if self.prior else task.speeds
+        self._follows_speed = np.isin(np.arange(len(task.names)), list(self.speeds))
+
+    @abstractmethod
+    def advance(self, x: Node, action: Node, noise: Node) -> Node: ...
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, count: int) -> Array: ...
+
+    def observe(self, x: Node) -> Node:
+        return x[: len(self.task.names)]
+
+    @property
+    def integration(self) -> tuple[Array, Array]:
+        """A and B in: next state = A state + B changes."""
+        coupling = np.zeros((len(self.task.names),) * 2)
+        coupling[list(self.speeds), list(self.speeds.values())] = self.task.dt_s
+        return np.eye(len(coupling)) + coupling, np.eye(len(coupling)) + coupling / 2
+
+    def _examples(self, steps: Steps) -> tuple[Array, Array]:
+        """The processes' inputs and targets."""
+        states, changes = steps.states, steps.following - steps.states
+        if self.prior:
+            x, u = ops.input("x", states.shape[1]), ops.input("u", steps.actions.shape[1])
+            known = Tape(Graph([x, u], {"change": self.prior.change(x, u)}))
+            changes -= known.map(np.hstack([states, steps.actions]))
+        for position, speed in self.speeds.items():
+            changes[:, position] -= self.task.dt_s * (states[:, speed] + steps.following[:, speed]) / 2
+        return np.hstack([self.task.feature_rows(states), steps.actions]), changes
+
+    def _standard(self, scaling: Scaling, state: Node, action: Node) -> Node:
+        return ops.clip(scaling(ops.concat([self.task.features(state), action])), -FARTHEST, FARTHEST)
+
+    def _following(self, state: Node, action: Node, change: Node) -> Node:
+        on_state, on_change = self.integration
+        following: Node = on_state @ state + on_change @ change if self.speeds else state + change
+        return following + self.prior.change(state, action) if self.prior else following
+
+    def _set_spreads(self, trials: Sequence[Trial], steps: Steps, noise: Array) -> None:
+        """Trials start about `[start]`, somewhat more widely than the few that have been seen."""
+        task, given = self.task, self.task.settings.start_std
+        self.start, self.scales = task.vector(task.rig.start), Scaling.of(steps.states).scale
+        offsets = [np.minimum(noise, DEFAULT_START_STD)]
+        offsets += [trial.states[0] - self.start for trial in trials if trial.from_start]
+        seen = START_MARGIN * np.sqrt(np.square(offsets).sum(axis=0) / max(len(offsets) - 1, 1))
+        self.start_std = np.array([given.get(name, s) for name, s in zip(task.names, seen, strict=True)])
+        self.sensor_noise = noise * self._follows_speed * 0.5**0.5
+
+
+class SmoothDynamics(LearntDynamics):
+    """Squared-exponential kernels, with a polynomial part. `kernels` are where their fits start."""
+
+    def __init__(
+        self,
+        task: Task,
+        trials: Sequence[Trial],
+        kernels: Sequence[Kernel | None],
+        rng: np.random.Generator,
+        prior: KnownDynamics | None = None,
+    ) -> None:
+        super().__init__(task, prior)
+        settings, steps = task.settings, Steps.of(trials)
+        # Of too many, each trial keeps more of its start and its end, where the surprises are.
+        dullness = np.minimum(1 + steps.from_either_end, 10) * rng.exponential(size=len(steps.states))
+        inputs, changes = self._examples(steps.rows(np.sort(np.argsort(dullness)[: settings.max_samples])))
+        self._scaling, seed = Scaling.of(inputs), int(rng.integers(2**31))
+        degree = 0 if settings.method == "moments" else settings.degree  # only bumps have exact moments
+        self.processes = [
+            fit_gp(
+                inputs,
+                changes[:, i],
+                degree=degree,
+                smooth=not degree or i not in self.speeds,
+                max_points=len(inputs),
+                start=kernel,
+                scaling=self._scaling,
+                iterations=LATER_ITERATIONS if kernel else FIRST_ITERATIONS,
+                seed=seed,
+            )
+            for i, kernel in enumerate(kernels)
+        ]
+        noise = np.array([process.noise_deviation for process in self.processes])
+        self._set_spreads(trials, steps, noise)
+        self.process_noise = noise * ~self._follows_speed
+        left_out = np.array([p.weights / np.linalg.norm(p.root, axis=0) for p in self.processes])
+        self._mixing = self.process_noise[:, None] * _correlation_root(left_out)
+        self._draws = Draws(self.processes, rng)
+
+    def advance(self, x: Node, action: Node, noise: Node) -> Node:
+        change = self._draws.node(self._standard(self._scaling, x, action)) + self._mixing @ noise
+        return self._following(x, action, change)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        return self._draws.sample(rng, count)
+
+
+class PolynomialDynamics(LearntDynamics):
+    """Sparse polynomials about the goal. x remembers each state's drift, and the last action.
+
+    The last action enters linearly: a speed from differences, or a late command, still shows it.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        trials: Sequence[Trial],
+        rng: np.random.Generator,
+        prior: KnownDynamics | None = None,
+    ) -> None:
+        super().__init__(task, prior)
+        steps = Steps.of(trials).rows(slice(-MAX_POLYNOMIAL_STEPS, None))
+        inputs, changes = self._examples(steps)
+        actions, states = task.action_limits.size, len(task.names)
+        self._scaling = Scaling.about(np.r_[task.feature_rows(task.goal[None])[0], np.zeros(actions)], inputs)
+        self._sizes = sizes = Scaling.about(np.zeros(states), changes).scale
+        self._action_sizes, self._memory = self._scaling.scale[-actions:], np.exp(-task.dt_s / DRIFT_S)
+
+        standard, z = self._scaling(inputs), ops.input("standard", inputs.shape[1])
+        products = Tape(Graph([z], {"products": monomials(z, task.settings.degree)})).map(standard)
+        self._factors = monomial_factors(z.size, task.settings.degree)
+        powers = [np.bincount(np.array(each, int), minlength=z.size) for each in self._factors]
+        rows = Rows(
+            np.asfortranarray(np.hstack([products, steps.last_actions / self._action_sizes * LAG_SIZE])),
+            np.vstack([*powers, np.eye(z.size, dtype=int)[-actions:]]),
+            np.column_stack([np.ones(len(standard)), standard**4]),
+            self._memory * ~steps.is_first[1:],
+        )
+        self._fits = fits = [fit_polynomial(rows, y, rng) for y in (changes / sizes).T]
+        # Neighbours in this order seldom add to the same sum, so the processor overlaps them.
+        self._order = rng.permutation(sum(fit.terms.size for fit in fits))
+
+        self._white = np.array([fit.white for fit in fits]) * sizes[:, None] ** 2
+        self._set_spreads(trials, steps, np.sqrt(self._white[:, 0]))
+        self._white[self._follows_speed, 0] = 0
+        white, drift = np.array([fit.residuals for fit in fits]).swapaxes(0, 1)
+        self._white_mixing = _correlation_root(white)
+        drift_sizes = np.sqrt([fit.drift for fit in fits]) * sizes
+        self._drift_mixing = drift_sizes[:, None] * _correlation_root(drift * np.sqrt(1 - self._memory))
+        self.start = np.r_[self.start, np.zeros(states + actions)]
+        self.start_std = np.r_[self.start_std, np.ones(states), np.zeros(actions)]
+        self.scales = np.r_[self.scales, np.ones(states), self._action_sizes]
+
+    def advance(self, x: Node, action: Node, noise: Node) -> Node:
+        parts = [len(self._fits), len(self._fits), action.size]
+        (state, drift, last), (white, shock, _) = ops.split(x, parts), ops.split(noise, parts)
+        z = self._standard(self._scaling, state, action)
+        spread = ops.sqrt(self._white @ ops.concat([1, (z * z) ** 2]))
+        change = self._polynomials(z, last * (LAG_SIZE / self._action_sizes))
+        change += spread * (self._white_mixing @ white) + self._drift_mixing @ drift
+        drifted = self._memory * drift + np.sqrt(1 - self._memory**2) * shock
+        return ops.concat([self._following(state, action, change), drifted, action])
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        draws = [fit.sample(rng, count) * size for fit, size in zip(self._fits, self._sizes, strict=True)]
+        return np.hstack(draws)[:, self._order]
+
+    def _polynomials(self, z: Node, last: Node) -> Node:
+        """As sum_i z_i (a polynomial of one degree less), so that the highest products are never formed."""
+        count, degree = len(self._fits), self.task.settings.degree
+        lower = {factors: i for i, factors in enumerate(monomial_factors(z.size, degree - 1))}
+        nested = [(0, lower[f]) if f in lower else (1 + f[0], lower[f[1:]]) for f in self._factors]
+        nested += [(0, len(lower) + i) for i in range(last.size)]
+        outer, inner = np.array(nested)[np.concatenate([fit.terms for fit in self._fits])[self._order]].T
+        outputs = np.repeat(np.arange(count), [fit.terms.size for fit in self._fits])[self._order]
+        groups, places = np.unique(outer * count + outputs, return_inverse=True)
+        features = ops.concat([monomials(z, degree - 1), last])
+        sums = ops.scatter(ops.parameter("draw", np.zeros(inner.size)) * features[inner], places, groups.size)
+        return ops.scatter(sums * ops.concat([1, z])[groups // count], groups % count, count)
+
+
+def _correlation_root(residuals: Array) -> Array:
+    """One sensor's noise upsets several predictions at once. Standardised residuals show how."""
+    moments = residuals @ residuals.T + INDEPENDENT_ROWS * np.eye(len(residuals))
+    scales = np.sqrt(np.diagonal(moments))
+    return np.linalg.cholesky(moments / np.outer(scales, scales))
