@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 
 from rigloop.plants import builtin_plant
+from rigloop.sim.motion import Motion
 from rigloop_codegen.backends.tape import Stepper, Tape
 
 SIZES = {"small": "unicycle", "large": "unicycle-large"}
@@ -48,3 +49,14 @@ def test_conserves_energy(size):
     plant, start = builtin_plant(SIZES[size]), 0.2 * np.random.default_rng(0).normal(size=12)
     energies = energy(plant.parameters, swing(plant, start, np.linspace(0, 0.2, 9)).T)
     assert_allclose(energies, energies[0], rtol=1e-11)
+
+
+def test_the_simulated_unicycle_stays_accurate_with_its_turntable_flat_out():
+    plant, start = builtin_plant("unicycle"), {"dturn": 400.0, "droll": 20.0, "pitch": 0.5}
+    motion = Motion(plant, 0.05)
+    motion.restart(start)
+    motion.advance(np.zeros(2))
+    fine = plant.stepper(0.0005, start)
+    for _ in range(100):
+        fine.step(np.zeros(2))
+    assert_allclose(motion.state, fine.state, atol=0.5)

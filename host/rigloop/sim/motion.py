@@ -1,5 +1,6 @@
 """Any kind of plant, stepped so that its outputs are those at the end of the step."""
 
+import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -17,6 +18,11 @@ from rigloop_codegen.passes.delays import expand_delays
 
 AnyPlant = Plant | MujocoPlant | System
 NEGLIGIBLE = 1e-60  # a state that decays stops here, before the denormal numbers that a CPU is slow with
+
+
+def _substeps(plant: Plant, dt_s: float) -> int:
+    """A long step that suits a planner is unstable at the speeds that a bad controller reaches."""
+    return max(plant.substeps(dt_s), math.ceil(dt_s / Plant.max_step_s - 1e-9))
 
 
 def _moving_and_still(graph: Graph) -> tuple[Graph, Graph]:
@@ -44,7 +50,7 @@ class Motion:
             self.state, self.advance = self._mujoco.state, self._advance_mujoco
         else:
             # Substeps are looped over, since a graph of them all would take longer to build than to run.
-            self._substeps = plant.substeps(dt_s) if isinstance(plant, Plant) else 1
+            self._substeps = _substeps(plant, dt_s) if isinstance(plant, Plant) else 1
             system = plant.system(dt_s / self._substeps) if isinstance(plant, Plant) else plant
             self._steppers = [Stepper(graph) for graph in _moving_and_still(expand_delays(system.graph))]
             self.state = self._steppers[0].state

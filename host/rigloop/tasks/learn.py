@@ -119,14 +119,14 @@ def learn(
             device.notify = notify  # type: ignore[assignment]
         for number in range(len(attempts) + 1, trials + 1):
             rng = np.random.default_rng([seed, number])
-            plan = learner.plan(rng) if number > random_trials else None
+            plan = learner.plan(rng) if number > random_trials and learner.can_plan else None
             trial = _try(device, learner, plan, rng, checkpoints, number)
             attempts.append(Attempt(trial, trial.costs(task), plan))
             expected = f"expected {plan.loss:.3f}" if plan else "random"
             notify(
                 f"Trial {number}: {trial.seconds:.2f} s, loss {attempts[-1].costs.mean():.3f} ({expected})"
             )
-        plan = learner.plan(np.random.default_rng([seed, len(attempts) + 1]))
+        plan = learner.plan(np.random.default_rng([seed, len(attempts) + 1]), is_final=True)
     result = Learnt(
         learner.policy.controller(plan.values),
         task,

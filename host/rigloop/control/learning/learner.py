@@ -14,6 +14,7 @@ from rigloop.control.learning.search import Search
 from rigloop.control.learning.task import Task
 from rigloop.control.learning.trials import Trial
 from rigloop.models.gp import Kernel
+from rigloop_codegen.errors import UserError
 from rigloop_codegen.operations import Array
 
 WIDE_START_RAD = 1.0
@@ -45,16 +46,27 @@ class Learner:
         self._kernels: list[Kernel | None] = [None] * len(task.names)
         self._warned = False
 
-    def plan(self, rng: np.random.Generator) -> Plan:
-        if self.trials:
+    @property
+    def can_plan(self) -> bool:
+        return self._has_data or self.model is not None
+
+    @property
+    def _has_data(self) -> bool:
+        return sum(int(trial.is_whole.sum()) for trial in self.trials) >= 2
+
+    def plan(self, rng: np.random.Generator, is_final: bool = False) -> Plan:
+        """No trial follows a final plan, so it refines a policy that has been tried and seeks no other."""
+        if not self.can_plan:
+            raise UserError("The trials ended before two steps were logged. Check the limits and [start].")
+        if self._has_data:
             dynamics = self._fit(rng)
             self._check_start(dynamics.start_std)
-            particles = Particles(self.policy, dynamics, rng, self._is_timid())
+            particles = Particles(self.policy, dynamics, rng, is_timid := self._is_timid())
             states = np.vstack([trial.states for trial in self.trials])
             bends = sum(trial.from_start for trial in self.trials) >= self.task.settings.affine_trials
-            values = self._improve(particles, states, 2 if bends else 1, rng)
+            values = self._improve(particles, states, 2 if bends else 1, rng, not is_final or is_timid)
         else:
-            assert self.model, "a plan needs trials or a model"
+            assert self.model
             particles = Particles(self.policy, self.model, rng)
             states = particles.wander(rng)
             for done in range(MODEL_ROUNDS):
@@ -71,10 +83,19 @@ class Learner:
         self._kernels = [process.kernel for process in dynamics.processes]
         return dynamics
 
-    def _improve(self, particles: Particles, states: Array, degree: int, rng: np.random.Generator) -> Array:
+    def _improve(
+        self,
+        particles: Particles,
+        states: Array,
+        degree: int,
+        rng: np.random.Generator,
+        explores: bool = True,
+    ) -> Array:
         best = min(self.tried, key=particles.loss, default=None)
         search = Search(particles, states, self.policy.units(states, degree))
-        starts: list[Array | None] = [None] * (self._restarts + (best is None or search.needs_rivals(best)))
+        starts: list[Array | None] = [None] * (
+            self._restarts + (best is None or (explores and search.needs_rivals(best)))
+        )
         starts = starts if best is None else [best, *starts]
         jobs = map(delayed(search), starts, rng.spawn(len(starts)))
         self.tried.append(min(Parallel(n_jobs=self._jobs)(jobs), key=particles.loss))

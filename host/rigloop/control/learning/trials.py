@@ -71,12 +71,7 @@ class Steps(NamedTuple):
             is_first, ends = np.r_[True, ~trial.is_whole][:-1], np.minimum(numbers, numbers[::-1])
             every = Steps(trial.states[:-1], trial.actions, trial.states[1:], last, is_first, ends)
             parts.append(every.rows(trial.is_whole))
-        steps = Steps(*map(np.concatenate, zip(*parts, strict=True)))
-        if len(steps.states) < 2:
-            raise UserError(
-                "The trials ended before two steps were logged. Check the rig's limits and [start]."
-            )
-        return steps
+        return Steps(*map(np.concatenate, zip(*parts, strict=True)))
 
     def rows(self, chosen: Array | slice) -> "Steps":
         return Steps(*(column[chosen] for column in self))
