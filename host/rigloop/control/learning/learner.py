@@ -91,14 +91,13 @@ class Learner:
         rng: np.random.Generator,
         explores: bool = True,
     ) -> Array:
+        """A poor policy gets a rival from a fresh start, and a new trial teaches more than repeating it."""
         best = min(self.tried, key=particles.loss, default=None)
         search = Search(particles, states, self.policy.units(states, degree))
-        starts: list[Array | None] = [None] * (
-            self._restarts + (best is None or (explores and search.needs_rivals(best)))
-        )
-        starts = starts if best is None else [best, *starts]
-        jobs = map(delayed(search), starts, rng.spawn(len(starts)))
-        self.tried.append(min(Parallel(n_jobs=self._jobs)(jobs), key=particles.loss))
+        moves_on = best is None or (explores and search.is_poor(best))
+        starts = [*([] if best is None else [best]), *[None] * (self._restarts + moves_on)]
+        found = Parallel(n_jobs=self._jobs)(map(delayed(search), starts, rng.spawn(len(starts))))
+        self.tried.append(min(found if moves_on else [best, *found], key=particles.loss))
         return self.tried[-1]
 
     def _is_timid(self) -> bool:

@@ -21,6 +21,7 @@ from rigloop_codegen.operations import Array
 FIRST_ITERATIONS, LATER_ITERATIONS = 60, 25
 FARTHEST = 20.0  # deviations; keeps a polynomial finite on a particle that has run away
 START_MARGIN = 1.15
+LEAST_START_SPREAD = 0.02  # of each state's spread in the trials; starts that are all alike make a rough loss
 MAX_POLYNOMIAL_STEPS = 10_000
 DRIFT_S = 2.0
 LAG_SIZE = 0.1  # of the last action's effect beside the present one's, before any data
@@ -82,6 +83,7 @@ class LearntDynamics(ABC):
         offsets = [np.minimum(noise, DEFAULT_START_STD)]
         offsets += [trial.states[0] - self.start for trial in trials if trial.from_start]
         seen = START_MARGIN * np.sqrt(np.square(offsets).sum(axis=0) / max(len(offsets) - 1, 1))
+        seen = np.maximum(seen, LEAST_START_SPREAD * self.scales)
         self.start_std = np.array([given.get(name, s) for name, s in zip(task.names, seen, strict=True)])
         self.sensor_noise = noise * self._follows_speed * 0.5**0.5
 

@@ -2,6 +2,7 @@
 
 import warnings
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,14 +14,20 @@ from rigloop_codegen.graph import Graph
 from rigloop_codegen.operations import Array
 
 POOL = 256  # particles that are drawn once and then reused
-GRADIENT_PARTICLES, ADAM_STEPS, DROPOUT = 16, 800, 0.25
-POPULATION, CMA_PARTICLES, GENERATIONS = 32, 8, 100
-ADJOINT_LIMIT = 300.0  # in the cost of a step, for a typical change of state
+GRADIENT_PARTICLES, DROPOUT = 16, 0.25
+POPULATION, CMA_PARTICLES = 32, 8
 HAZARD_POWER = 6
 TIMID_AMBITION = 0.1
 
 
-def imagined_step(policy: Policy, dynamics: Dynamics, is_timid: bool) -> Graph:
+class Descent(NamedTuple):
+    rate: float
+    steps: int
+    adjoint_limit: float  # a low one smooths a rough loss, at the price of seeing less far ahead
+    dropout_share: float = 0.0  # of the steps, in which dropout keeps an RBF policy exploring
+
+
+def imagined_step(policy: Policy, dynamics: Dynamics, is_timid: bool, adjoint_limit: float = 0.0) -> Graph:
     """A timid step cares little for the task's cost, and so mostly for keeping away from the limits.
 
     The states are x, the sensors' biases, the lateness, and lastly the age and the total loss.
@@ -33,8 +40,8 @@ def imagined_step(policy: Policy, dynamics: Dynamics, is_timid: bool) -> Graph:
     noise = ops.input("noise", size + len(task.names))
     dropout = ops.input("dropout", settings.centres if policy.is_rbf else 1)
 
-    # One chaotic particle must not swamp the others' gradients.
-    now = ops.clip_gradient(x * (1 / dynamics.scales), ADJOINT_LIMIT) * dynamics.scales
+    # One chaotic particle must not swamp the others' gradients. The limit is for a typical change of state.
+    now = ops.clip_gradient(x * (1 / dynamics.scales), adjoint_limit) * dynamics.scales
     measured = dynamics.observe(now) + bias + noise[size:] * dynamics.sensor_noise
     action = policy.action(measured, policy.tunables(), dropout)
     # An action that comes late leaves the last one to act for that share of the step.
@@ -61,7 +68,12 @@ class Particles:
         self, policy: Policy, dynamics: Dynamics, rng: np.random.Generator, is_timid: bool = False
     ) -> None:
         task, self.graph = policy.task, imagined_step(policy, dynamics, is_timid)
-        self.policy, self.dynamics, self.steps = policy, dynamics, task.horizon_steps
+        self.policy, self.dynamics, self.steps, self._is_timid = (
+            policy,
+            dynamics,
+            task.horizon_steps,
+            is_timid,
+        )
         noise, dropout = self.graph.inputs
         self._drawn = [node.name for node in self.graph.parameters if not node.name.startswith("policy.")]
         self._draws = dynamics.draw(rng, POOL).astype(np.float32)
@@ -98,18 +110,19 @@ class Particles:
         return {name: value for name, value in vars(self).items() if name != "_tape"}
 
     def descend(
-        self, values: Array, units: Array, rate: float, effort: float, rng: np.random.Generator
+        self, values: Array, units: Array, descent: Descent, effort: float, rng: np.random.Generator
     ) -> Array:
-        """Adam on the pathwise gradient. Dropout keeps an RBF policy exploring until the last third."""
-        count, steps = GRADIENT_PARTICLES, max(round(ADAM_STEPS * effort), 1)
-        gradient = LossGradient(self.graph, lanes=count, per_lane=self._drawn)
+        """Adam on the pathwise gradient."""
+        count, steps = GRADIENT_PARTICLES, max(round(descent.steps * effort), 1)
+        graph = imagined_step(self.policy, self.dynamics, self._is_timid, descent.adjoint_limit)
+        gradient = LossGradient(graph, lanes=count, per_lane=self._drawn)
         kept = rng.random((2 * self.steps, self._no_dropout.size, count)) > DROPOUT
         masks = (kept / (1 - DROPOUT)).astype(np.float32).transpose(2, 0, 1)
         first, second, values = np.zeros(values.size), np.zeros(values.size), values.copy()
         for step in range(1, steps + 1):
             some, others = (slice(at, at + count) for at in rng.integers(POOL - count, size=2))
             times = slice(at := rng.integers(self.steps), at + self.steps)
-            dropout = masks[:, times] if self.policy.is_rbf and step < steps * 2 / 3 else self._no_dropout
+            dropout = masks[:, times] if step < steps * descent.dropout_share else self._no_dropout
             slope = (
                 gradient(
                     values, [self._noise[some, times], dropout], self._starts[others], self._draws[some]
@@ -120,12 +133,14 @@ class Particles:
                 continue
             slope /= norm
             first, second = 0.9 * first + 0.1 * slope, 0.99 * second + 0.01 * slope**2
-            size = rate * min(1, 3 * (1.02 - step / steps)) * np.sqrt(1 - 0.99**step) / (1 - 0.9**step)
+            size = (
+                descent.rate * min(1, 3 * (1.02 - step / steps)) * np.sqrt(1 - 0.99**step) / (1 - 0.9**step)
+            )
             values -= size * units * first / (np.sqrt(second) + 1e-8)
         return values
 
     def evolve(
-        self, values: Array, units: Array, spread: float, effort: float, rng: np.random.Generator
+        self, values: Array, units: Array, spread: float, generations: float, rng: np.random.Generator
     ) -> Array:
         """CMA-ES, which needs no slope from a fall. The lanes hold a generation, and share each particle."""
         with warnings.catch_warnings(action="ignore"):
@@ -141,7 +156,7 @@ class Particles:
         }
         search = cma.CMAEvolutionStrategy(np.zeros(free.size), spread, options)
         candidates, steps = np.tile(values, (POPULATION, 1)), self.steps
-        for _ in range(max(round(GENERATIONS * effort), 1)):
+        for _ in range(max(round(generations), 1)):
             asked, losses, oldest = search.ask(), np.zeros(POPULATION), 0
             candidates[:, free] = values[free] + units[free] * asked
             for draw, start, at in rng.integers([POOL, POOL, self.steps], size=(CMA_PARTICLES, 3)):
