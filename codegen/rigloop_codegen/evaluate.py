@@ -8,6 +8,8 @@ from rigloop_codegen.graph import Graph, spans
 from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array, Op, compute
 
+FIXED_TOLERANCE = 0.01  # the relative error that fixed point may have by default
+
 
 def relative_error(actual: Array, expected: Array) -> float:
     """The largest error as a share of its output's range. Or of its size, if it never moved."""

@@ -15,7 +15,8 @@ from rigloop_codegen.channels import channels_of
 from rigloop_codegen.errors import UserError
 from rigloop_codegen.evaluate import evaluate
 from rigloop_codegen.frontends.onnx import from_onnx
-from rigloop_codegen.graph import Graph
+from rigloop_codegen.graph import Graph, in_order
+from rigloop_codegen.operations import Op
 from rigloop_codegen.passes.derive import gradient
 
 
@@ -36,6 +37,16 @@ def test_exported_random_graphs_agree_in_onnx_runtime():
             output, state = session.run(None, {"input": inputs[:, step], "state": state})
             outputs.append(output[1])
         assert_allclose(outputs, evaluate(graph, inputs[1]), atol=1e-4, rtol=1e-4, err_msg=seed)
+
+
+def test_an_export_without_look_ups_can_be_imported_again():
+    graphs = [random_graph(seed, stateful=False) for seed in range(120)]
+    plain = [g for g in graphs if Op.LOOKUP not in {node.op for node in in_order(g.outputs.values())}]
+    assert len(plain) > 15
+    for graph in plain:
+        again = from_onnx(to_onnx(graph, channels_of(graph.inputs), channels_of(graph.outputs)))
+        inputs = random_inputs(graph, 5)
+        assert_allclose(evaluate(again, inputs), evaluate(graph, inputs), atol=1e-4, rtol=1e-4)
 
 
 def test_exported_gradients_and_every_quadrant_of_atan2():

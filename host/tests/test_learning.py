@@ -1,11 +1,12 @@
 import logging
+from functools import cache
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from rigloop.control.learning.learner import Learner
-from rigloop.control.learning.learnt import SmoothDynamics
+from rigloop.control.learning.learnt import PolynomialDynamics, SmoothDynamics
 from rigloop.control.learning.moment_matching import MomentMatching
 from rigloop.control.learning.particles import Particles
 from rigloop.control.learning.policies import Policy
@@ -14,10 +15,13 @@ from rigloop.control.learning.trials import Trial
 from rigloop.logs import read_log
 from rigloop.plants import builtin_plant
 from rigloop.rig import example_folder, load_rig
-from rigloop.system import load
+from rigloop.system import Channel, load
 from rigloop.tasks.connect import connect
-from rigloop.tasks.learn import learn
-from rigloop_codegen.errors import UserError
+from rigloop.tasks.learn import await_return, learn
+from rigloop_codegen import ops
+from rigloop_codegen.backends.tape import Tape
+from rigloop_codegen.errors import CheckError, UserError
+from rigloop_codegen.graph import Graph
 
 QUICK = {"effort": 0.01, "trial_s": 1.0, "centres": 5}
 
@@ -27,8 +31,14 @@ def cartpole(**settings):
     return Task.of(rig, Settings(**rig.table("learn") | settings), rig.sensor_channels)
 
 
+@cache
+def sampled_cartpole(theta):
+    task = cartpole()
+    return builtin_plant("cartpole", task.rig.simulation.parameters).system(task.dt_s, {"theta": theta})
+
+
 def random_trial(task, rng, theta=0.0):
-    plant = builtin_plant("cartpole", task.rig.simulation.parameters).system(task.dt_s, {"theta": theta})
+    plant = sampled_cartpole(theta)
     forces = rng.uniform(-5, 5, (task.trial_steps + 1, 1))
     columns = dict(zip(plant.output_names, plant.simulate(forces).T, strict=True))
     columns = {name: values + 0.001 * rng.normal(size=len(forces)) for name, values in columns.items()}
@@ -61,6 +71,58 @@ def test_a_policy_optimised_on_the_known_unicycle_keeps_it_up():
     with connect(rig, "sim:native", controller=policy) as device:
         assert np.mean([device.run(1.5).ok for _ in range(20)]) >= 0.8
         assert not device.run(1.5, controller=False).ok
+
+
+def test_the_unicycle_is_learnt_from_trials_alone():
+    rig = load_rig(example_folder("unicycle"))
+    result = learn(rig, "sim:native", trials=14, settings={"effort": 0.4}, seed=1)
+    with connect(rig, "sim:native", controller=result.controller, seed=9) as device:
+        assert np.mean([device.run(2.5).ok for _ in range(50)]) >= 0.8
+
+
+@pytest.mark.parametrize("degree", [1, 2, 3])
+def test_polynomial_dynamics_predict_a_fresh_trial(degree):
+    task, rng = cartpole(smooth=False, degree=degree, trial_s=1.0), np.random.default_rng(0)
+    *trials, fresh = (Trial.of(task, read_log(random_trial(task, rng))) for _ in range(21))
+    dynamics = PolynomialDynamics(task, trials, rng)
+    x, action = ops.input("x", dynamics.start.size), ops.input("action")
+    step = Graph([x, action], {"next": dynamics.observe(dynamics.advance(x, action, 0 * x))})
+    rows = np.hstack([fresh.states[1:-1], np.zeros((19, 4)), fresh.actions[:-1], fresh.actions[1:]])
+    predicted = Tape(step.with_values(dynamics.draw(rng, 100).mean(axis=0))).map(rows)
+    errors, changes = predicted - fresh.states[2:], np.diff(fresh.states, axis=0)
+    assert (errors.std(axis=0) < {1: 0.6, 2: 0.2, 3: 0.1}[degree] * changes.std(axis=0)).all()
+
+
+def test_nearness_to_a_limit_counts_from_the_way_between_start_and_goal():
+    rig = load_rig(example_folder("pilco-cartpole"))
+    rig = rig.model_copy(update={"start": {"x": -0.9}, "goal": {"x": 0.5, "theta": np.pi}})
+    task = Task.of(rig, Settings(limits={"x": (-1, 1), "dx": (-np.inf, 2)}), rig.sensor_channels)
+    states = ([-0.9, 0, 0, 0], [0.2, -9, 0, 0], [-0.95, 0, 0, 0], [1, 0, 0, 0], [0, 1.5, 0, 0])
+    assert_allclose([task.reach(ops.constant(s)).data[0] for s in states], [0, 0, 0.5, 1, 0.75], atol=1e-6)
+    costs = [task.cost(ops.constant([0.5, 0, theta, 0])).data[0] for theta in (np.pi, -np.pi, 3 * np.pi, 0)]
+    assert_allclose(costs, [0, 0, 0, 1 - np.exp(-2)], atol=1e-12)
+
+
+def test_the_next_trial_waits_until_the_rig_is_put_back():
+    task, said = cartpole(limits={"x": (-1, 1)}), []
+    with connect(task.rig, "sim:native") as device:
+        device.notify, port = said.append, device.port
+        port.hands_off = True
+        port.push(x=0.9)
+        port.after(5, lambda: port.push(x=-0.8))
+        await_return(device, task, np.zeros(4))
+        assert port.now_s() > 5 and "Put the rig back" in said[-1] and not device.is_running
+        port.push(x=0.5)
+        with pytest.raises(CheckError, match="not put back"):
+            await_return(device, task, np.zeros(4))
+
+
+def test_a_rig_without_speeds_or_with_too_many_terms_is_refused():
+    with pytest.raises(UserError, match=r"speed = true to \[sensors.x\]"):
+        learn(example_folder("cartpole"), "no such port")
+    rig = load_rig(example_folder("pilco-cartpole"))
+    with pytest.raises(UserError, match="2,925 terms"):
+        Task.of(rig, Settings(degree=3), [Channel(f"s{i}") for i in range(23)])
 
 
 def test_a_crashed_run_resumes_and_a_finished_one_is_kept(tmp_path):
@@ -139,8 +201,9 @@ def test_widely_spread_starts_are_named_and_the_data_kept_is_capped(caplog):
     assert len(SmoothDynamics(task, learner.trials, [None] * 4, rng).processes[0].points) == 50
 
 
-def test_identical_rows_and_equal_centres_do_not_stop_the_search():
-    task = cartpole(**QUICK)
+@pytest.mark.parametrize("smooth", [True, False])
+def test_identical_rows_and_equal_centres_do_not_stop_the_search(smooth):
+    task = cartpole(**QUICK, smooth=smooth)
     learner = Learner(task)
     learner.trials = [Trial(np.zeros((51, 4)), np.zeros((50, 1)), np.ones(50, bool), 2.5)]
     learner.tried = [np.zeros(learner.policy.controller().graph.parameter_values.size)]

@@ -14,10 +14,10 @@ from rigloop.logs import Source, read_logs
 from rigloop.system import System, load
 from rigloop_codegen.backends.c import avr_can_read, generate_c, table_sizes
 from rigloop_codegen.errors import CheckError, UserError, suggest
+from rigloop_codegen.evaluate import FIXED_TOLERANCE
 from rigloop_codegen.operations import Array
 
 PRECISIONS, TARGETS = ("float", "fixed"), ("c", "onnx")
-TOLERANCE = 0.01  # of each output's range
 
 
 class BudgetError(CheckError):
@@ -58,7 +58,7 @@ def codegen(
     calibration: Source = None,
     name: str = "model",
     stream: bool = False,
-    tolerance: float = TOLERANCE,
+    tolerance: float = FIXED_TOLERANCE,
     tunable: Iterable[str] = (),
 ) -> Generated:
     """Writes a C library into the folder `output`, or an ONNX file. `tunable` names parameters to keep."""
@@ -98,7 +98,7 @@ def prepare(
     precision: str = "float",
     calibration: Source = None,
     stream: bool = False,
-    tolerance: float = TOLERANCE,
+    tolerance: float = FIXED_TOLERANCE,
 ) -> System:
     """The system that generated code computes: its `simulate` reproduces the C, also in fixed point."""
     if precision not in PRECISIONS:

@@ -25,10 +25,12 @@ from rigloop.rig.load import validate
 from rigloop.system import System, load
 from rigloop.system.plant import Plant
 from rigloop.tasks.connect import connect, is_simulated
-from rigloop_codegen.errors import UserError
+from rigloop_codegen import ops
+from rigloop_codegen.errors import CheckError, UserError
 from rigloop_codegen.operations import Array
 
 DEFAULT_TRIALS, MAX_TRIALS = 10, 1000
+NEAR_START, LOOK_S = 0.2, 0.2  # the first is a share of the way to a limit
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,8 @@ def learn(
         for number in range(len(attempts) + 1, trials + 1):
             rng = np.random.default_rng([seed, number])
             plan = learner.plan(rng) if number > random_trials and learner.can_plan else None
+            if attempts and not (is_simulated(port or "") or rig.arming.release):
+                await_return(device, task, attempts[0].trial.states[0])
             trial = _try(device, learner, plan, rng, checkpoints, number)
             attempts.append(Attempt(trial, trial.costs(task), plan))
             expected = f"expected {plan.loss:.3f}" if plan else "random"
@@ -195,6 +199,26 @@ def _open(task: Task, port: str | None, idle: System, seed: int) -> Device:
 
         flash(task.rig, port, controller=idle)
     return connect(task.rig, port, controller=idle, seed=seed)
+
+
+def await_return(device: Device, task: Task, start: Array) -> None:
+    """A trial may leave the rig near a limit, from where the next would fail at once. The motors stay off."""
+
+    def reach(state: Array) -> float:
+        return float(task.reach(ops.constant(state)).data[0])
+
+    def is_back() -> bool:
+        device.wait(LOOK_S)
+        if not device.is_running:
+            raise CheckError(f"The rig was not put back at its start. {device.stop().message}")
+        return bool(device.values) and reach(task.vector(device.values)) < reach(start) + NEAR_START
+
+    device.start(task.rig.arming.timeout_s, watch=True)
+    if not is_back():
+        device.notify("Put the rig back at its start, and let go. The next trial begins once it is at rest.")
+        while not is_back():
+            pass
+    device.stop()
 
 
 def _try(

@@ -23,11 +23,11 @@ from rigloop.link.port import Port, SerialPort
 from rigloop.logs import Source, read_logs
 from rigloop.sim.port import EmulatedPort, emulator_for
 from rigloop.system import System
-from rigloop.tasks.codegen import TOLERANCE, BudgetError, check_tables_fit, input_rows, prepare
+from rigloop.tasks.codegen import BudgetError, check_tables_fit, input_rows, prepare
 from rigloop.tasks.progress import progress_bar
 from rigloop_codegen.backends.c import generate_c
 from rigloop_codegen.errors import CheckError, UserError
-from rigloop_codegen.evaluate import relative_error
+from rigloop_codegen.evaluate import FIXED_TOLERANCE, relative_error
 from rigloop_codegen.operations import Array
 from rigloop_proto import DEFAULT_BAUD
 
@@ -111,7 +111,9 @@ def verify(
     logs = None if log is None else log if isinstance(log, np.ndarray) else read_logs(log, **log_options)
     if calibration is None and "calibration" not in exact.arrays:
         calibration = logs
-    system = prepare(exact, precision=precision, calibration=calibration, tolerance=tolerance or TOLERANCE)
+    system = prepare(
+        exact, precision=precision, calibration=calibration, tolerance=tolerance or FIXED_TOLERANCE
+    )
     rows = _rows(system, logs if logs is not None else calibration, seed, logs is not None)[:max_rows]
     try:
         outputs, result = _measure_within_budget(system, target, rows, name, port, rate_hz)
@@ -122,7 +124,7 @@ def verify(
         )
         raise CheckError(f"{error} {advice or SMALLER}", error.details) from error
     result = replace(result, max_error=relative_error(outputs, exact.simulate(rows)))
-    allowed = tolerance or (TOLERANCE if "fixed_point" in system.info else FLOAT_TOLERANCE)
+    allowed = tolerance or (FIXED_TOLERANCE if "fixed_point" in system.info else FLOAT_TOLERANCE)
     if not (result.max_error or 0) <= allowed:
         cause = (
             "Calibrate on a log like this one" if result.saturated_rows else "The model amplifies rounding"

@@ -52,10 +52,21 @@ def _pad(call: Call) -> Tensor:
     return Tensor(ops.concat([call.optional(2, 0.0).flat, x.node]), index)
 
 
+def _scatter(call: Call) -> Tensor:
+    if call.attribute("reduction") != "add":
+        raise UnsupportedError('it needs reduction="add"')
+    x, given, axis = call[0], call.static(1), call.attribute("axis", 0)
+    places = list(np.indices(given.shape))
+    places[axis] = given % x.shape[axis]
+    added = ops.scatter(call[2].flat, np.ravel_multi_index(places, x.shape), x.index.size)
+    return Tensor.of(x.flat + added, x.shape)
+
+
 CONVERTERS: dict[str, Converter] = {
     **dict.fromkeys(REARRANGING, _rearrange),
     "Concat": _concat,
     "Pad": _pad,
+    "ScatterElements": _scatter,
     "Shape": lambda call: np.array(call[0].shape, np.int64)[call.attribute("start") : call.attribute("end")],
     "Size": lambda call: np.array(call[0].index.size, np.int64),
 }

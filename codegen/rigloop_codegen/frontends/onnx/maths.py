@@ -110,8 +110,10 @@ def _clip(call: Call) -> Tensor:
 
 
 def _cast(call: Call) -> Tensor:
+    if call.attribute("to") == TensorProto.BOOL:
+        return each(lambda x: ops.select(x, 1, 0), call[0])
     if call.attribute("to") not in (TensorProto.FLOAT, TensorProto.DOUBLE):
-        raise UnsupportedError("only casts to float and double are supported")
+        raise UnsupportedError("only casts to float, double and bool are supported")
     return call[0]
 
 

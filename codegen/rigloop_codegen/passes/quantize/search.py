@@ -8,7 +8,7 @@ import numpy as np
 
 from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.errors import CheckError, UserError
-from rigloop_codegen.evaluate import relative_error
+from rigloop_codegen.evaluate import FIXED_TOLERANCE, relative_error
 from rigloop_codegen.graph import Graph, spans
 from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array, Op
@@ -16,7 +16,6 @@ from rigloop_codegen.passes.quantize.convert import Conversion, has_weights
 from rigloop_codegen.passes.simplify import simplify, without_unused_states
 
 TARGET_ERROR = 0.002  # of each output's range; layers go back to float until this is met
-TOLERANCE = 0.01  # a larger error fails
 LEAST_INTEGER_SHARE = 0.5
 SMALLEST_LAYER = 8  # multiplications; below it, converting costs more than it saves
 SAMPLED_VALUES = 10_000_000
@@ -29,7 +28,7 @@ class Quantized:
     integer_share: float  # of the multiplications by constant matrices
 
 
-def quantize(graph: Graph, calibration: Array, tolerance: float = TOLERANCE) -> Quantized:
+def quantize(graph: Graph, calibration: Array, tolerance: float = FIXED_TOLERANCE) -> Quantized:
     """`calibration[rows, input_size]` is a run of typical inputs, which sets every value's range."""
     graph = simplify(without_unused_states(graph.frozen()))
     layers = [node for node in graph.nodes if has_weights(node) and prod(node.dims) >= SMALLEST_LAYER]

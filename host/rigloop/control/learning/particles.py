@@ -16,7 +16,7 @@ from rigloop_codegen.operations import Array
 POOL = 256  # particles that are drawn once and then reused
 GRADIENT_PARTICLES, DROPOUT = 16, 0.25
 POPULATION, CMA_PARTICLES = 32, 8
-HAZARD_POWER = 6
+HAZARD_POWER, FALL_LOSS = 12, 2.0
 TIMID_AMBITION = 0.1
 
 
@@ -52,10 +52,10 @@ def imagined_step(policy: Policy, dynamics: Dynamics, is_timid: bool, adjoint_li
     cost = ops.select(still_alive, task.cost(state), 1)
 
     # Nearing a limit counts as a chance of falling, so that a fall's whole cost has a slope.
-    survives = survival * (1 - ops.select(still_alive, task.reach(state), 1) ** HAZARD_POWER)
+    power = max(round(HAZARD_POWER / settings.caution), 1)
+    survives = survival * (1 - ops.select(still_alive, task.reach(state), 1) ** power)
     jolt = settings.smoothness * ops.total(ops.tanh(((action - last) / task.action_limits) ** 2))
-    fall = 1 + settings.caution
-    loss = fall + survives * ((TIMID_AMBITION * cost if is_timid else cost + jolt) - fall)
+    loss = FALL_LOSS + survives * ((TIMID_AMBITION * cost if is_timid else cost + jolt) - FALL_LOSS)
 
     updates = {x: following, bias: bias, lateness: lateness, last: action, alive: still_alive}
     updates |= {survival: survives, age: age + still_alive, total: total + loss}

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from rigloop.rig import Rig
 from rigloop.rig.part import NotNegative, Positive, Range, Table
+from rigloop.rig.sensors import As5600, Encoder, Steps
 from rigloop_codegen import ops
 from rigloop_codegen.channels import Channel
 from rigloop_codegen.errors import UserError, suggest
@@ -49,7 +50,7 @@ class Settings(Table):
     bias_std: dict[str, NotNegative] = {}
     delay_s: NotNegative = 0.0
     smoothness: NotNegative = 0.0
-    caution: Positive = 1.0
+    caution: Annotated[float, Field(ge=0.1, le=12)] = 1.0
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,12 @@ class Task:
             raise UserError(
                 "Learning needs an actuator, and a [goal] or [learn] errors. Add them to the rig."
             )
+        for name, sensor in rig.sensors.items() if not settings.states else ():
+            if isinstance(sensor, Encoder | As5600 | Steps) and not sensor.speed:
+                raise UserError(
+                    f"A policy cannot tell from {name} alone how fast it moves. Add speed = true to "
+                    f"[sensors.{name}], or list what it should read as states = [..] in [learn]."
+                )
         task = Task(rig, settings, tuple(known[name] for name in chosen))
         if not (task.trial_steps >= 2 and 2 <= task.horizon_steps <= MAX_STEPS):
             raise UserError(f"[learn] trial_s and horizon_s must last from 2 to {MAX_STEPS} policy steps.")

@@ -24,7 +24,8 @@ FIRST_WHITE, FIRST_GROWTH, FIRST_DRIFT = 1e-3, 0.1, 1e-5
 SHARED_INERTIA, OWN_INERTIA, NOISE_INERTIA = 0.003, 1.0, 0.3
 NONLINEAR_PRICE = 2.0  # a product of inputs must earn this many times what the evidence alone asks
 NEGLIGIBLE = 0.1  # a product goes once its prior variance, summed over all rows, is this share of the noise's
-ROUNDS, PRIOR_UPDATES, PROBES = 5, 2, 12
+CLEAR_PULL, MOST_ADMITTED = 16.0, 3  # a squared z-score, and terms in a round
+ROUNDS, PRIOR_UPDATES, PROBES = 5, 2, 24
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ def fit_polynomial(rows: Rows, y: Array, rng: np.random.Generator) -> Polynomial
     """The quadratic terms settle first, so that cubic ones take only what is left."""
     prior, noise = _Prior(rows.powers), _Noise(rows, rng)
     everything, probes = np.arange(prior.degrees.size), rng.normal(size=(prior.degrees.size, PROBES))
-    for terms in (everything[prior.degrees < MAX_DEGREE], everything):
+    for allowed in (everything[prior.degrees < MAX_DEGREE], everything):
+        terms = allowed
         for done in range(ROUNDS):
             features = rows.features[:, terms]
             weighted = noise.solve(features)
@@ -62,9 +64,11 @@ def fit_polynomial(rows: Rows, y: Array, rng: np.random.Generator) -> Polynomial
             root = _posterior_root(gram, prior.variances[terms])
             made_up = features @ (probes[terms] * np.sqrt(prior.variances[terms, None])) + noise.probes()
             targets = np.column_stack([y, made_up])
-            noise.update(noise.solve(targets - features @ (root.T @ (root @ (weighted.T @ targets)))))
+            solved = noise.solve(targets - features @ (root.T @ (root @ (weighted.T @ targets))))
+            noise.update(solved)
             matters = prior.variances[terms] * np.diagonal(gram) > NEGLIGIBLE
-            terms = terms[matters | (prior.degrees[terms] < 2) | (not done)]
+            kept = terms[matters | (prior.degrees[terms] < 2) | (not done)]
+            terms = np.union1d(kept, prior.admit(allowed, (solved.T @ rows.features)[:, allowed]))
     weighted = noise.solve(features := rows.features[:, terms])
     root = _posterior_root(features.T @ weighted, prior.variances[terms])
     weights = root.T @ (root @ (y @ weighted))
@@ -101,6 +105,19 @@ class _Prior:
         change = (squares + OWN_INERTIA / self._own[terms]) / (determined + OWN_INERTIA)
         self._own[terms] *= change
         self.variances[terms] *= change
+
+    def admit(self, terms: Array, pulls: Array) -> Array:
+        """The few terms that the residual calls for most clearly get the variance that suits them alone.
+
+        `pulls` is feature' K^-1 y for the data, then for data drawn from the model.
+        """
+        pull, usual = pulls[0] ** 2, np.mean(pulls[1:] ** 2, axis=0) + 1e-300
+        clearest = np.argsort(pull / usual)[-MOST_ADMITTED:]
+        chosen = clearest[pull[clearest] > CLEAR_PULL * usual[clearest]]
+        change = 1 + pull[chosen] / usual[chosen] ** 2 / self.variances[terms[chosen]]
+        self._own[terms[chosen]] *= change
+        self.variances[terms[chosen]] *= change
+        return np.asarray(terms[chosen])
 
 
 class _Noise:
