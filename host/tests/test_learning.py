@@ -103,6 +103,15 @@ def test_nearness_to_a_limit_counts_from_the_way_between_start_and_goal():
     assert_allclose(costs, [0, 0, 0, 1 - np.exp(-2)], atol=1e-12)
 
 
+def test_a_trial_without_a_step_is_followed_by_a_random_one():
+    learner = Learner(cartpole())
+    needs = []
+    for steps in (1, 5, 0, 3):
+        learner.trials.append(Trial(np.zeros((steps + 1, 4)), np.zeros((steps, 1)), np.ones(steps, bool), 1))
+        needs.append(learner.needs_random_trial)
+    assert needs == [True, False, True, False]
+
+
 def test_the_next_trial_waits_until_the_rig_is_put_back():
     task, said = cartpole(limits={"x": (-1, 1)}), []
     with connect(task.rig, "sim:native") as device:

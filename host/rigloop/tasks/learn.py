@@ -121,7 +121,7 @@ def learn(
             device.notify = notify  # type: ignore[assignment]
         for number in range(len(attempts) + 1, trials + 1):
             rng = np.random.default_rng([seed, number])
-            plan = learner.plan(rng) if number > random_trials and learner.can_plan else None
+            plan = None if number <= random_trials or learner.needs_random_trial else learner.plan(rng)
             if attempts and not (is_simulated(port or "") or rig.arming.release):
                 await_return(device, task, attempts[0].trial.states[0])
             trial = _try(device, learner, plan, rng, checkpoints, number)

@@ -47,8 +47,10 @@ class Learner:
         self._warned = False
 
     @property
-    def can_plan(self) -> bool:
-        return self._has_data or self.model is not None
+    def needs_random_trial(self) -> bool:
+        """After a trial that failed at once, the model is as it was, and would repeat its mistake."""
+        was_empty = bool(self.trials) and self.trials[-1].from_start and not len(self.trials[-1].actions)
+        return was_empty or not (self._has_data or self.model)
 
     @property
     def _has_data(self) -> bool:
@@ -56,7 +58,7 @@ class Learner:
 
     def plan(self, rng: np.random.Generator, is_final: bool = False) -> Plan:
         """No trial follows a final plan, so it refines a policy that has been tried and seeks no other."""
-        if not self.can_plan:
+        if not (self._has_data or self.model):
             raise UserError("The trials ended before two steps were logged. Check the limits and [start].")
         if self._has_data:
             dynamics = self._fit(rng)

@@ -152,7 +152,10 @@ class PolynomialDynamics(LearntDynamics):
         steps = Steps.of(trials).rows(slice(-MAX_POLYNOMIAL_STEPS, None))
         inputs, changes = self._examples(steps)
         actions, states = task.action_limits.size, len(task.names)
-        self._scaling = Scaling.about(np.r_[task.feature_rows(task.goal[None])[0], np.zeros(actions)], inputs)
+        centre, least = (
+            np.r_[each, np.zeros(actions)] for each in (task.origin, task.tolerated_features / 4)
+        )
+        self._scaling = Scaling(centre, np.maximum(Scaling.about(centre, inputs).scale, least))
         self._sizes = sizes = Scaling.about(np.zeros(states), changes).scale
         self._action_sizes, self._memory = self._scaling.scale[-actions:], np.exp(-task.dt_s / DRIFT_S)
 

@@ -108,7 +108,7 @@ def _action(policy: Policy, tunables: list[Node], features: Gaussian) -> Moments
     else:
         index = np.arange(count * (d + 1)).reshape(count, -1)
         gains = tunables[0][index[:, 1:].ravel()]
-        drive = features.linear(gains, tunables[0][index[:, 0]] - gains @ policy.origin)
+        drive = features.linear(gains, tunables[0][index[:, 0]] - gains @ policy.task.origin)
     waves = Gaussian(*drive[:2]).sines(np.vstack([np.eye(count), 3 * np.eye(count)]), np.zeros(2 * count))
     mixing = np.hstack([np.diag(9 / 8 * limits), np.diag(limits / 8)])
     action = Gaussian(*waves[:2]).mapped(mixing)

@@ -68,12 +68,8 @@ class Particles:
         self, policy: Policy, dynamics: Dynamics, rng: np.random.Generator, is_timid: bool = False
     ) -> None:
         task, self.graph = policy.task, imagined_step(policy, dynamics, is_timid)
-        self.policy, self.dynamics, self.steps, self._is_timid = (
-            policy,
-            dynamics,
-            task.horizon_steps,
-            is_timid,
-        )
+        self.policy, self.dynamics, self._is_timid = policy, dynamics, is_timid
+        self.steps = task.horizon_steps
         noise, dropout = self.graph.inputs
         self._drawn = [node.name for node in self.graph.parameters if not node.name.startswith("policy.")]
         self._draws = dynamics.draw(rng, POOL).astype(np.float32)
@@ -82,6 +78,7 @@ class Particles:
         self._starts[:, : spreads.size] += spreads * rng.normal(size=(POOL, spreads.size))
         self._starts[:, spreads.size] = rng.uniform(0, min(task.settings.delay_s / task.dt_s, 1), POOL)
         self._noise = rng.standard_normal((2 * self.steps, noise.size, POOL), np.float32).transpose(2, 0, 1)
+        self._gradients: dict[float, LossGradient] = {}
         self._no_dropout = np.ones((1, 1, dropout.size), np.float32)
 
     def predict(self, values: Array) -> Run:
@@ -106,16 +103,29 @@ class Particles:
     def _tape(self) -> Tape:
         return Tape(self.graph, dtype=np.float32, per_lane=self._drawn)
 
+    @cached_property
+    def _generation_tape(self) -> Tape:
+        own = [node.name for node in self.policy.tunables()]
+        return Tape(Graph(self.graph.inputs, {}, self.graph.updates), dtype=np.float32, per_lane=own)
+
+    def _gradient(self, adjoint_limit: float) -> LossGradient:
+        if adjoint_limit not in self._gradients:
+            graph = imagined_step(self.policy, self.dynamics, self._is_timid, adjoint_limit)
+            self._gradients[adjoint_limit] = LossGradient(
+                graph, lanes=GRADIENT_PARTICLES, per_lane=self._drawn
+            )
+        return self._gradients[adjoint_limit]
+
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_tape"}
+        """Another process compiles its own tapes."""
+        return {name: v for name, v in vars(self).items() if not isinstance(v, Tape)} | {"_gradients": {}}
 
     def descend(
         self, values: Array, units: Array, descent: Descent, effort: float, rng: np.random.Generator
     ) -> Array:
         """Adam on the pathwise gradient."""
         count, steps = GRADIENT_PARTICLES, max(round(descent.steps * effort), 1)
-        graph = imagined_step(self.policy, self.dynamics, self._is_timid, descent.adjoint_limit)
-        gradient = LossGradient(graph, lanes=count, per_lane=self._drawn)
+        gradient = self._gradient(descent.adjoint_limit)
         kept = rng.random((2 * self.steps, self._no_dropout.size, count)) > DROPOUT
         masks = (kept / (1 - DROPOUT)).astype(np.float32).transpose(2, 0, 1)
         first, second, values = np.zeros(values.size), np.zeros(values.size), values.copy()
@@ -123,19 +133,14 @@ class Particles:
             some, others = (slice(at, at + count) for at in rng.integers(POOL - count, size=2))
             times = slice(at := rng.integers(self.steps), at + self.steps)
             dropout = masks[:, times] if step < steps * descent.dropout_share else self._no_dropout
-            slope = (
-                gradient(
-                    values, [self._noise[some, times], dropout], self._starts[others], self._draws[some]
-                )[1]
-                * units
-            )
+            inputs = [self._noise[some, times], dropout]
+            slope = gradient(values, inputs, self._starts[others], self._draws[some])[1] * units
             if not (norm := np.linalg.norm(slope)) or not np.isfinite(norm):
                 continue
             slope /= norm
             first, second = 0.9 * first + 0.1 * slope, 0.99 * second + 0.01 * slope**2
-            size = (
-                descent.rate * min(1, 3 * (1.02 - step / steps)) * np.sqrt(1 - 0.99**step) / (1 - 0.9**step)
-            )
+            rate = descent.rate * min(1, 3 * (1.02 - step / steps))
+            size = rate * np.sqrt(1 - 0.99**step) / (1 - 0.9**step)
             values -= size * units * first / (np.sqrt(second) + 1e-8)
         return values
 
@@ -146,8 +151,7 @@ class Particles:
         with warnings.catch_warnings(action="ignore"):
             import cma
 
-        free, own = np.flatnonzero(units), [node.name for node in self.policy.tunables()]
-        tape = Tape(Graph(self.graph.inputs, {}, self.graph.updates), dtype=np.float32, per_lane=own)
+        free, tape = np.flatnonzero(units), self._generation_tape
         options = {
             "popsize": POPULATION,
             "verbose": -9,
@@ -162,9 +166,8 @@ class Particles:
             for draw, start, at in rng.integers([POOL, POOL, self.steps], size=(CMA_PARTICLES, 3)):
                 tape.set_parameters(self._draws[draw])
                 noise = self._noise[draw : draw + 1, at : at + steps]
-                ages, totals = (
-                    tape.run([noise, self._no_dropout], self._starts[start], candidates).state[:, -2:].T
-                )
+                run = tape.run([noise, self._no_dropout], self._starts[start], candidates)
+                ages, totals = run.state[:, -2:].T
                 losses, oldest = losses + totals, max(oldest, int(ages.max()))
             steps = min(oldest * 3 // 2 + 2, self.steps)  # no need to run on long after all have fallen
             search.tell(asked, np.nan_to_num(losses, nan=np.inf).tolist())

@@ -43,15 +43,10 @@ class Policy:
             centres, log_lengths, weights = tunables
             drive = weights @ (bumps(features, centres, ops.exp(-log_lengths)) * dropout)
         else:
-            drive = tunables[0] @ monomials(features - self.origin, self.degree)
+            drive = tunables[0] @ monomials(features - self.task.origin, self.degree)
         if self.task.settings.method == "moments":  # the one saturation whose moments are exact
             return (9 * ops.sin(drive) + ops.sin(3 * drive)) * (self.task.action_limits / 8)
         return ops.tanh(drive) * self.task.action_limits
-
-    @property
-    def origin(self) -> Array:
-        """The features at the goal."""
-        return np.asarray(self.task.feature_rows(self.task.goal[None])[0])
 
     def units(self, states: Array, degree: int = 2) -> Array:
         """The change in each value that matters about equally on such states. 0 for terms past `degree`."""
@@ -61,8 +56,10 @@ class Policy:
             return np.concatenate(
                 [np.tile(Scaling.of(features).scale, count), np.ones(features.shape[1] + outputs * count)]
             )
-        typical = Scaling.about(self.origin, features).scale
-        typical = np.clip(self.task.tolerated_features / 2, typical, 4 * typical)  # short trials stay put
+        # Short trials stay put, so the cost's own scale is the least.
+        typical = np.maximum(
+            Scaling.about(self.task.origin, features).scale, self.task.tolerated_features / 2
+        )
         sizes = monomials(ops.constant(typical), self.degree).data
         orders = np.rint(np.log2(monomials(ops.constant(np.full(features.shape[1], 2)), self.degree).data))
         return np.tile((orders <= degree) / sizes * np.where(orders == 2, 0.2, 1), outputs)
@@ -76,7 +73,7 @@ class Policy:
         spread = np.where(is_trig, 0.7, Scaling.of(features).scale)  # 0.7: a sine's, round the circle
         shares = rng.random((count, 1))
         centres = (
-            shares * self.origin
+            shares * self.task.origin
             + (1 - shares) * features.mean(axis=0)
             + spread * rng.normal(size=(count, spread.size))
         )

@@ -152,6 +152,11 @@ class Task:
     def goal(self) -> Array:
         return self.vector(self.rig.start | self.rig.goal)
 
+    @property
+    def origin(self) -> Array:
+        """The features at the goal."""
+        return np.asarray(self.feature_rows(self.goal[None])[0])
+
     def vector(self, values: Mapping[str, float]) -> Array:
         return np.array([values.get(name, 0.0) for name in self.names])
 
