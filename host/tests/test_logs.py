@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 from rigloop.logs import options, read_log, read_logs, write_csv
+from rigloop.logs.log import median_step_s
 from rigloop_codegen.errors import UserError
 
 T, X, Y = [0.0, 0.25, 0.5, 0.75], [1.5, -2.25, 1234.5, 0.125], [10.0, 20.0, 30.0, 40.0]
@@ -136,6 +137,27 @@ def test_the_quick_ways_read_what_the_slow_one_does(read, form, monkeypatch):
     monkeypatch.setattr("rigloop.logs.rows.FEWEST_FOR_ARROW", 0)
     monkeypatch.setattr("rigloop.logs.cells.BLOCK_CELLS", 2)
     test_ordinary_forms_need_no_option(read, form)
+
+
+def test_coarse_stamps_give_the_true_step_and_lost_rows_do_not_stretch_it():
+    rows = np.arange(3000)
+    assert read_log({"t": np.floor(rows / 0.3) / 1000, "x": rows}).dt_s == pytest.approx(1 / 300, rel=1e-3)
+    assert read_log({"t": rows[rows % 10 > 0] / 100, "x": rows[rows % 10 > 0]}).dt_s == 0.01
+
+
+@pytest.mark.parametrize(
+    ("text", "last"),
+    [
+        ("0,1,2\n0.0,0.5,1.5\n0.1,0.25,2.5\n", [1.5, 2.5]),
+        (",0,1\n0,0.5,1.5\n1,0.25,2.5\n", [1.5, 2.5]),
+        ("0,1,2\n1,1,3\n", [2, 3]),
+        ("Spannung\n1,50\n-2,05\n3\n", [1.5, -2.05, 3]),
+        ("Starting\n1,50\n2,0\n", [50, 0]),
+    ],
+)
+def test_numbered_headers_and_a_lone_column_of_decimal_commas(read, text, last):
+    log = read(text)
+    assert log[log.names[-1]].tolist() == last
 
 
 def test_unix_times_give_a_round_step(read):
@@ -284,7 +306,7 @@ def test_real_files(shared, file, keywords, rows, dt_s, channel, unit, first, la
     log = read_log(shared / "data/formats" / file, **keywords)
     assert (len(log), log.units[channel], log[channel][0]) == (rows, unit, first)
     assert last in (None, log[channel][-1])
-    assert log.dt_s == pytest.approx(dt_s, rel=0.01)
+    assert median_step_s([log]) == pytest.approx(dt_s, rel=0.01)
 
 
 @pytest.mark.parametrize(

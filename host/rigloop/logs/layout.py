@@ -82,6 +82,8 @@ def _delimiter(sample: Sequence[str], options: LogOptions) -> str:
     spaced_decimal_commas = re.compile(r"[-+\d,eE]*\d( +[-+\d,eE]*\d)+")
     if options.decimal == "," and not any('"' in line for line in sample):
         return SPACE
+    if all(re.fullmatch(r"[-+]?\d+(,\d+)?|\D.*", x) for x in lines) and re.search(r"\d,0\d", " ".join(lines)):
+        return SPACE  # one column with decimal commas, since no whole number is written as 05
     if _mostly("," in line and not spaced_decimal_commas.fullmatch(line) for line in lines):
         return ","
     return SPACE

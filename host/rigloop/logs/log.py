@@ -15,6 +15,7 @@ from rigloop_codegen.errors import UserError, suggest
 from rigloop_codegen.operations import Array
 
 RATE_TOLERANCE = 0.1
+ROUND_STEP_SHARE, LOST_ROW_STEPS = 0.005, 1.9
 GAP_STEPS = 5  # a step this many times the median is a gap in the recording
 
 
@@ -74,10 +75,12 @@ class Log:
 
     @cached_property
     def dt_s(self) -> float:
-        """The median step."""
+        """The usual step. Coarse stamps bias the median, as `millis()` at 300 Hz gives 3, 3, 4."""
         if len(self.time_s) < 2:
             raise UserError(f"{self.source} has a single row, so it has no time step. Record for longer.")
-        return median_step_s([self])
+        median_s, steps = median_step_s([self]), np.diff(self.time_s)
+        mean_s = float(steps[steps < LOST_ROW_STEPS * median_s].mean()) if median_s > 0 else median_s
+        return median_s if abs(mean_s - median_s) <= ROUND_STEP_SHARE * median_s else float(f"{mean_s:.4g}")
 
     def unit(self, name: str) -> str:
         """Of a channel, under either of its names. A formula has none."""

@@ -68,13 +68,15 @@ def _read_table(source: str, lines: list[str], layout: Layout, options: LogOptio
     while first and _is_data(lines, first - 1, layout):
         first -= 1
     headers, units = find_header(source, lines[:first], layout, bool(options.names))
+    numbered = [first + 1] if not headers and _is_numbering(lines[first : first + 2], layout) else []
+    first += len(numbered)
     if layout.delimiter == ";" and not options.decimal:
         _require_decimal_mark(source, lines, first, layout)
     cut = [len(lines)] * last_value_is_cut(lines[first:], layout)
     rows = whole_rows(source, lines[: len(lines) - len(cut)], first, layout, len(headers), options)
     if not rows.numbers:
         raise UserError(f"{source} holds no whole row of numbers. Check the file, or pass --delimiter.")
-    table = Table(source, [], np.array(rows.numbers), skipped_note(rows.skipped + cut))
+    table = Table(source, [], np.array(rows.numbers), skipped_note(numbered + rows.skipped + cut))
     _read_columns(table, rows, headers, units, options)
     if units and {"Start", "Increment"} <= set(headers):  # Rigol oscilloscopes
         settings = dict(zip(headers, units, strict=False))
@@ -94,6 +96,14 @@ def _is_data(lines: Sequence[str], index: int, layout: Layout) -> bool:
     return is_value(cells[0]) or any(
         all(map(is_text, row[: layout.required])) and len(row) >= layout.required for row in above
     )
+
+
+def _is_numbering(lines: Sequence[str], layout: Layout) -> bool:
+    """Whether the first line is 0,1,2 above rows of fractions: what pandas writes for unnamed columns."""
+    names, below = layout.fields(lines[0]), layout.fields(lines[-1])
+    numbers = [str(i) for i in range(len(names))]
+    is_counted = names in (numbers, ["", *numbers[:-1]]) and len(names) > 2
+    return is_counted and not any(cell.isdigit() for cell in below[names[0] == "" :])
 
 
 def _require_decimal_mark(source: str, lines: Sequence[str], first: int, layout: Layout) -> None:
