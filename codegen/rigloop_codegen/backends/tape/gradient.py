@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from rigloop_codegen import ops
 from rigloop_codegen.backends.tape.runner import Tape
-from rigloop_codegen.graph import Graph, flat_values, rewrite
+from rigloop_codegen.graph import Graph, rewrite
 from rigloop_codegen.operations import Array
 from rigloop_codegen.passes.delays import expand_delays
 from rigloop_codegen.passes.derive import reverse
@@ -26,7 +26,6 @@ class LossGradient:
     ) -> None:
         self.graph = graph = expand_delays(graph)
         self.parameters = [node for node in graph.parameters if node.name not in per_lane]
-        self.initial_parameters = flat_values(self.parameters)
         self.final_state = self.state_gradient = np.empty((0, 0))
         loss = ops.total(graph.outputs["loss"])
         saved = {state: ops.input(state.name, state.size) for state in graph.states}

@@ -57,7 +57,7 @@ class Learner:
         return sum(int(trial.is_whole.sum()) for trial in self.trials) >= 2
 
     def plan(self, rng: np.random.Generator, is_final: bool = False) -> Plan:
-        """No trial follows a final plan, so it refines a policy that has been tried and seeks no other."""
+        """No trial follows a final plan, so once trials last it only refines a policy that has been tried."""
         if not (self._has_data or self.model):
             raise UserError("The trials ended before two steps were logged. Check the limits and [start].")
         if self._has_data:
@@ -66,13 +66,15 @@ class Learner:
             particles = Particles(self.policy, dynamics, rng, is_timid := self._is_timid())
             states = np.vstack([trial.states for trial in self.trials])
             bends = sum(trial.from_start for trial in self.trials) >= self.task.settings.affine_trials
-            values = self._improve(particles, states, 2 if bends else 1, rng, not is_final or is_timid)
+            search = Search(particles, states, 2 if bends else 1)
+            values = self._improve(search, rng, explores=not is_final or is_timid, is_tried=not is_final)
         else:
             assert self.model
             particles = Particles(self.policy, self.model, rng)
             states = particles.wander(rng)
             for done in range(MODEL_ROUNDS):
-                values = self._improve(particles, states, 2 if done else 1, rng)
+                search = Search(particles, states, 2 if done else 1)
+                values = self._improve(search, rng, explores=True, is_tried=False)
         run = particles.predict(values)
         costs, alive = run["cost"][..., 0], run["alive"][..., 0]
         bands = (np.percentile(each, [5, 50, 95], axis=0) for each in (costs, run["state"]))
@@ -85,21 +87,16 @@ class Learner:
         self._kernels = [process.kernel for process in dynamics.processes]
         return dynamics
 
-    def _improve(
-        self,
-        particles: Particles,
-        states: Array,
-        degree: int,
-        rng: np.random.Generator,
-        explores: bool = True,
-    ) -> Array:
-        """A poor policy gets a rival from a fresh start, and a new trial teaches more than repeating it."""
-        best = min(self.tried, key=particles.loss, default=None)
-        search = Search(particles, states, self.policy.units(states, degree))
-        moves_on = best is None or (explores and search.is_poor(best))
-        starts = [*([] if best is None else [best]), *[None] * (self._restarts + moves_on)]
+    def _improve(self, search: Search, rng: np.random.Generator, *, explores: bool, is_tried: bool) -> Array:
+        """A poor policy gets a rival from a fresh start. If a trial follows, it is not repeated either."""
+        loss = search.particles.loss
+        best = min(self.tried, key=loss, default=None)
+        has_rival = best is None or (explores and search.is_poor(best))
+        starts = [*([] if best is None else [best]), *[None] * (self._restarts + has_rival)]
         found = Parallel(n_jobs=self._jobs)(map(delayed(search), starts, rng.spawn(len(starts))))
-        self.tried.append(min(found if moves_on else [best, *found], key=particles.loss))
+        self.tried.append(
+            min(found if best is None or (has_rival and is_tried) else [best, *found], key=loss)
+        )
         return self.tried[-1]
 
     def _is_timid(self) -> bool:

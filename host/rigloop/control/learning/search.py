@@ -17,19 +17,19 @@ FRESH, ROUGH, FINE = Descent(0.02, 320, 300.0), Descent(0.01, 400, 300.0), Desce
 class Search:
     particles: Particles
     states: Array  # where the rig has been
-    units: Array  # of the policy's values
+    degree: int  # up to which a polynomial policy's terms may change
 
     def __call__(self, start: Array | None, rng: np.random.Generator) -> Array:
         """From a policy or from nothing."""
         particles, policy = self.particles, self.particles.policy
-        effort = policy.task.settings.effort
+        effort, units = policy.task.settings.effort, policy.units(self.states, self.degree)
         best = policy.random(rng, self.states) if start is None else start
 
         def better(*found: Array) -> Array:
             return min([best, *found], key=particles.loss)
 
         def descended(descent: Descent) -> Array:
-            return particles.descend(best, self.units, descent, effort, rng)
+            return particles.descend(best, units, descent, effort, rng)
 
         def evolved(spread: float, generations: int) -> Array:
             return particles.evolve(best, policy.units(self.states, 1), spread, generations * effort, rng)
@@ -37,7 +37,7 @@ class Search:
         if policy.task.settings.method == "moments" and isinstance(particles.dynamics, SmoothDynamics):
             from rigloop.control.learning.moment_matching import MomentMatching
 
-            return MomentMatching(policy, particles.dynamics).descend(best, self.units, effort)
+            return MomentMatching(policy, particles.dynamics).descend(best, units, effort)
         if policy.is_rbf:
             best = descended(RBF_ROUGH) if self.is_poor(best) else best
             return better(descended(RBF_FINE))
