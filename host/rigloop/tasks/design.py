@@ -20,6 +20,7 @@ from rigloop.logs import Sources, read_logs
 from rigloop.plants import Plant, load_plant
 from rigloop.rig.load import RigSource, load_rig
 from rigloop.system import System, load
+from rigloop.system.system import CALIBRATION_ROWS
 from rigloop.tasks.progress import progress_bar
 from rigloop_codegen.errors import CheckError, UserError
 
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from rigloop.models.lagrangian.discovery import Discovery
 
 LEAST_SUCCESS = 0.5
-CALIBRATION_ROWS = 2000
 Model: TypeAlias = "Discovery | Plant | System | PathLike"
 
 

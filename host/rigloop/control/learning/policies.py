@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rigloop.control.learning.task import Task
-from rigloop.models.gp.graphs import bumps, monomials
+from rigloop.models.gp.graphs import bumps, monomial_factors, monomials
 from rigloop.models.gp.regression import Scaling
 from rigloop.system import System
 from rigloop_codegen import ops
@@ -61,7 +61,7 @@ class Policy:
             Scaling.about(self.task.origin, features).scale, self.task.tolerated_features / 2
         )
         sizes = monomials(ops.constant(typical), self.degree).data
-        orders = np.rint(np.log2(monomials(ops.constant(np.full(features.shape[1], 2)), self.degree).data))
+        orders = np.array([len(factors) for factors in monomial_factors(typical.size, self.degree)])
         return np.tile((orders <= degree) / sizes * np.where(orders == 2, 0.2, 1), outputs)
 
     def random(self, rng: np.random.Generator, states: Array) -> Array:
