@@ -2,23 +2,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(wildcard $(addprefix kernels/rigloop_kernels/*.,pyx pxi h)) CMakeLists.txt .venv/modules
-INSTALL := flock .venv/install.lock $(BIN)/pip install --quiet --no-build-isolation \
+PIP := flock .venv/install.lock $(BIN)/pip install --quiet
+# Only Rigloop builds without isolation, which keeps its rebuilds incremental. Dependencies build in their own.
+BUILD := $(PIP) --no-deps --no-build-isolation --editable . \
 	--config-settings cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON
 COMPILE := $(BIN)/python -m compileall -q host/rigloop */rigloop_*
 
-.PHONY: install demo test lint packaging tools protocol
+.PHONY: install demo test lint packaging floors tools protocol
 
 install: .venv/installed
 
 demo: tools install
 	$(BIN)/rigloop demo
 
-test: tools .venv/developer
+test: tools install .venv/developer
 	$(BIN)/pytest -n auto --dist worksteal
 	RIGLOOP_KERNELS=baseline $(BIN)/pytest -q -n auto kernels/tests codegen/tests/test_tape.py \
 		host/tests/test_gp.py host/tests/test_plants.py host/tests/test_discovery.py
 
-lint: .venv/developer
+lint: install .venv/developer
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -26,6 +28,9 @@ lint: .venv/developer
 
 packaging: tools
 	sh tools/check-packaging.sh
+
+floors: tools
+	sh tools/check-floors.sh
 
 tools:
 	@sh tools/install-system-packages.sh
@@ -43,12 +48,17 @@ protocol: .venv/developer
 	@find host/rigloop */rigloop_* -name '*.py' | sort > $@.new
 	@cmp -s $@.new $@ || mv $@.new $@
 
-.venv/installed: .venv/builder pyproject.toml $(SOURCES)
-	$(INSTALL) --editable .
+.venv/requirements: .venv/builder pyproject.toml
+	$(BIN)/python tools/requirements.py > $@.txt
+	$(PIP) --requirement $@.txt
+	touch $@
+
+.venv/installed: .venv/requirements $(SOURCES)
+	$(BUILD)
 	$(COMPILE)
 	touch $@
 
-.venv/developer: .venv/builder pyproject.toml $(SOURCES)
-	$(INSTALL) --editable '.[dev]'
-	$(COMPILE)
-	touch $@ .venv/installed
+.venv/developer: .venv/requirements | .venv/installed
+	$(BIN)/python tools/requirements.py dev > $@.txt
+	$(PIP) --requirement $@.txt
+	touch $@
