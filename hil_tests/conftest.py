@@ -34,7 +34,7 @@ def centring():
     force = 20 * (ops.tunable("setpoint", 0) - x) - 500 * (x - last)
     force += ops.total(ops.tunable("pushes", np.zeros(24))) + ops.sqrt(ops.tunable("root", 0))
     system = System.from_graph(Graph([x], {"force": force}, {last: x}), 0.01)
-    return System(system.graph, system.inputs, system.outputs, 0.01, info={"setpoints": ["x"]})
+    return System(system.graph, system.inputs, system.outputs, 0.01, setpoints=("x",))
 
 
 @pytest.fixture

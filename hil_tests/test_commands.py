@@ -36,7 +36,7 @@ def test_run_fails_on_a_fault_and_keeps_the_log(example, tmp_path):
 
 
 def test_run_refuses_to_save_without_a_controller_before_it_runs(example, tmp_path):
-    with pytest.raises(UserError, match="--save"):
+    with pytest.raises(UserError, match="save="):
         run(example("cartpole"), "sim:native", seconds=1, save=True, output=tmp_path / "log.csv")
     assert not (tmp_path / "log.csv").exists()
 

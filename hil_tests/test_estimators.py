@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rigloop.boards.attitude import attitude_graph
+from rigloop.parts.imu import Imu
 from rigloop.plants import plant_from_equations
-from rigloop.rig.sensors import Imu
 from rigloop.system import System
 from rigloop_codegen import ops
 from rigloop_codegen.backends.tape import Stepper
@@ -61,7 +60,7 @@ def test_the_attitude_follows_a_tumbling_body_despite_the_gyros_bias(open_rig, g
 
 def test_yaw_follows_a_slow_turn_after_a_hundred_fast_ones():
     imu = Imu(kind="imu", outputs=["yaw"], correction_s=np.inf)
-    step = Stepper(attitude_graph(imu, 0.01), np.float32).step
+    step = Stepper(imu.graph(0.01), np.float32).step
     step([0, 0, 8192, 0, 0, 0, 0])
     yaws = [step([0, 0, 8192, 0, 0, counts, 1])[0] for counts in [30_000] * 2000 + [2] * 1002]
     assert yaws[2001] == pytest.approx(20 * np.radians(30_000 / 16.4), rel=2e-4)

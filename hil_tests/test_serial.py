@@ -19,7 +19,7 @@ from rigloop.logs import read_log
 from rigloop.rig import load_rig
 from rigloop.sim.avr import AvrEmulator
 from rigloop.system import System, load
-from rigloop.tasks.connect import connect, open_device, simulate
+from rigloop.tasks.connect import connect, open_device, simulate, true_plant
 from rigloop.tasks.flash import flash
 from rigloop.tasks.init import init
 from rigloop.tasks.learn import learn
@@ -31,7 +31,7 @@ from rigloop_proto import PROTOCOL_HASH, messages
 
 def simulated(rig, board, change=lambda project: project, **options):
     program = Program(load_rig(rig), find_board(board))
-    return simulate(program, change(rig_project(program)), **options)
+    return simulate(program, change(rig_project(program)), true_plant(program.rig), **options)
 
 
 def blank(rig, board):
@@ -123,7 +123,7 @@ def test_behind_optiboot_a_trial_survives_and_no_reset_rearms(example, centring)
     """Optiboot clears the reset flags, and uses some RAM."""
     program = Program(load_rig(example("cartpole", untethered_s=0.3)), find_board("uno"), centring)
     project = rig_project(program, standalone=True)
-    board = simulate(program, project, emulator=partial(AvrEmulator, bootloader=True))
+    board = simulate(program, project, true_plant(program.rig), emulator=partial(AvrEmulator, bootloader=True))
     with open_device(board, program, project) as device:
         board.sleep(1.5)
         assert board.bench.state == messages.STATE_RUNNING

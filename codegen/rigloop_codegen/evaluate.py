@@ -11,11 +11,15 @@ from rigloop_codegen.operations import Array, Op, compute
 FIXED_TOLERANCE = 0.01  # the relative error that fixed point may have by default
 
 
-def relative_error(actual: Array, expected: Array) -> float:
-    """The largest error as a share of its output's range. Or of its size, if it never moved."""
+def relative_error(actual: Array, expected: Array, quantile: float = 1.0) -> float:
+    """The largest error, or this quantile of the rows', as a share of its output's range.
+
+    An output that never moved counts by its size.
+    """
     span = np.ptp(expected, axis=0)
     span = np.where(span > 0, span, np.maximum(np.abs(expected).max(axis=0), 1e-30))
-    return float(np.nan_to_num(np.abs(actual - expected) / span, nan=np.inf, posinf=np.inf).max())
+    errors = np.nan_to_num(np.abs(actual - expected) / span, nan=np.inf, posinf=np.inf)
+    return float(np.quantile(errors, quantile, axis=0, method="higher").max())
 
 
 def trace(graph: Graph, inputs: Array) -> Iterator[dict[Node, Array]]:

@@ -175,10 +175,12 @@ class Graph:
             pool = _pool(Op(op))
             data = arrays[pool][used[pool] : used[pool] + data_size]
             used[pool] += data_size
-            nodes.append(Node(Op(op), tuple(nodes[i] for i in args), int(size), data, tuple(dims), name))
+            nodes.append(
+                Node(Op(op), tuple(nodes[i] for i in args), int(size), data, tuple(map(int, dims)), str(name))
+            )
         return Graph(
             [nodes[i] for i in layout["inputs"]],
-            {name: nodes[i] for name, i in layout["outputs"]},
+            {str(name): nodes[i] for name, i in layout["outputs"]},
             {nodes[old]: nodes[new] for old, new in layout["updates"]},
             [node for node in nodes if node.op in TRAINABLE],
         )

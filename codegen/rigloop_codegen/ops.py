@@ -67,9 +67,9 @@ def softplus(x: Node) -> Node:
     return 0.5 * (x + abs(x)) + log(1 + exp(-abs(x)))
 
 
-def wrap_angle(angle_rad: Node) -> Node:
-    """The same angle in [-pi, pi)."""
-    return angle_rad - math.tau * floor(angle_rad * (1 / math.tau) + 0.5)
+def wrap_angle(angle: Node, turn: float = math.tau) -> Node:
+    """The same angle in [-turn / 2, turn / 2)."""
+    return angle - turn * floor(angle * (1 / turn) + 0.5)
 
 
 def total(x: Node) -> Node:

@@ -56,9 +56,9 @@ def test_onnx_out_names_its_channels_and_never_overwrites_the_source(cli, net, t
     session, x = onnxruntime.InferenceSession(tmp_path / "out.onnx"), torch.randn(4, 3)
     assert_allclose(session.run(None, {"input": x.numpy()})[0], net[0](x).detach(), atol=1e-6)
     assert json.loads(session.get_modelmeta().custom_metadata_map["outputs"]) == ["y[0]", "y[1]"]
-    assert "the model itself" in cli("codegen", net[1], "-o", net[1], code=2)["error"]
+    assert "is being read" in cli("codegen", net[1], "-o", net[1], code=2)["error"]
     (tmp_path / "run.csv").write_text("precious")
-    with pytest.raises(rigloop.UserError, match="recording"):
+    with pytest.raises(rigloop.UserError, match="never overwritten"):
         prepare(net[1]).save(tmp_path / "run.csv")
     assert (tmp_path / "run.csv").read_text() == "precious"
 

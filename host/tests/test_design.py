@@ -11,11 +11,13 @@ from scipy.optimize import lsq_linear
 
 from rigloop.control import linear
 from rigloop.control.ilqr import Cost, Optimiser
-from rigloop.control.linear import Linear, from_control
-from rigloop.control.objective import Objective
+from rigloop.control.realisation import from_control
+from rigloop.estimation.riccati import lqr
+from rigloop.loop.task import Task
 from rigloop.plants import builtin_plant, plant_from_equations
 from rigloop.rig import example_folder, load_rig
 from rigloop.system import load
+from rigloop.system.linear import Linear
 from rigloop.tasks.design import design, linearise, monte_carlo
 from rigloop.tasks.discover import discover
 from rigloop_codegen import ops
@@ -151,7 +153,7 @@ def test_a_mode_out_of_reach_is_named(b, c, message):
 def test_a_riccati_root_that_does_not_stabilise_is_refused():
     one = np.eye(1)
     with pytest.raises(CheckError, match="Riccati"):
-        linear.lqr(one, one, 0 * one, one)  # the root is 0, which leaves the pole at 1
+        lqr(one, one, 0 * one, one)  # the root is 0, which leaves the pole at 1
 
 
 def test_ilqr_finds_the_optimum_of_a_bounded_linear_problem():
@@ -161,7 +163,7 @@ def test_ilqr_finds_the_optimum_of_a_bounded_linear_problem():
         0.1 * rng.normal(size=(3, 2)),
         np.array([1.5, -1.5, 0.8]),
     )
-    cost = Cost(np.ones(2), np.zeros((0, 3)), np.zeros(0), np.zeros(0), 5 * np.eye(3), goal)
+    cost = Cost(-np.ones(2), np.ones(2), np.zeros((0, 3)), np.zeros(0), np.zeros(0), 5 * np.eye(3), goal)
     _, inputs, value = Optimiser(lambda x, u: ops.constant(a) @ x + b @ u, 3, 2).optimise(
         cost, np.zeros(3), np.zeros((steps, 2))
     )
@@ -231,7 +233,7 @@ def test_a_limit_on_one_side_counts_in_monte_carlo(cartpole):
 def test_a_limit_on_one_side_does_not_make_every_error_tolerable():
     rig = ideal_rig("y", {"y": 1.0})
     rig["sensors"]["y"]["limits"] = [-np.inf, 2]
-    assert Objective.of(load_rig(rig)).tolerance("y") == 0.05
+    assert Task.of(load_rig(rig)).tolerance("y") == 0.05
 
 
 def test_a_duration_does_no_harm_where_the_start_is_the_goal():
@@ -272,7 +274,7 @@ def test_the_command_writes_a_controller_and_a_page(cli, tmp_path):
             ideal_rig("y", {"y": 1.0}),
             {},
             UserError,
-            "--resample 100",
+            "resample=100",
         ),
     ],
 )

@@ -178,15 +178,18 @@ def test_a_model_of_runs_from_rest_starts_at_rest(kind, settings):
     np.testing.assert_allclose(predict(fit(log, "u", "y", kind, **settings), log)["y"], log["y"], atol=0.01)
 
 
-def test_a_log_in_another_unit_is_refused():
-    volts, same, millivolts = (
-        {f"a [{unit}]": record(0)["a"], "y": record(0)["y"]} for unit in ("V", "Volt", "mV")
+def test_a_log_in_another_unit_is_converted_or_refused():
+    a, y = record(0)["a"], record(0)["y"]
+    volts, same, millivolts, amperes = (
+        {f"a [{unit}]": size * a, "y": y} for unit, size in (("V", 1), ("Volt", 1), ("mV", 1000), ("A", 1))
     )
     system = fit([volts, same], "a", "y", "fir", history=1)
-    with pytest.raises(UserError, match="'a' in mV, and the model in V"):
-        predict(system, millivolts)
-    with pytest.raises(UserError, match="'a' in mV"):
-        fit([volts, millivolts], "a", "y", "fir")
+    expected = predict(system, volts)["y"]
+    np.testing.assert_allclose(predict(system, millivolts)["y"], expected, atol=1e-9)
+    mixed = fit([volts, millivolts], "a", "y", "fir", history=1)
+    np.testing.assert_allclose(predict(mixed, volts)["y"], expected, atol=1e-6)
+    with pytest.raises(UserError, match=r"'a' in A, and the model has 'a' in V"):
+        predict(system, amperes)
 
 
 def test_a_diverging_model_is_reported_with_its_time(tmp_path):
@@ -235,12 +238,12 @@ def test_the_same_seed_gives_the_same_model():
     assert (first.graph.parameter_values != other.graph.parameter_values).all()
 
 
-@pytest.mark.parametrize("options", [{"band": (2, 20)}, {"decimate": 2}])
+@pytest.mark.parametrize("options", [{"band_hz": (2, 20)}, {"decimate": 2}])
 def test_filters_are_causal_and_inside_the_model(options):
     system, log = fit(record(0, 6000), "a", "y", "arx", history=8, **options), record(1)
     step = system.stepper().step
     np.testing.assert_allclose([step([a])[0] for a in log["a"]], predict(system, log)["y"], atol=1e-9)
-    if "band" in options:
+    if "band_hz" in options:
         sections = np.vstack(
             [signal.butter(4, f, kind, fs=100, output="sos") for f, kind in ((2, "high"), (20, "low"))]
         )
@@ -314,11 +317,11 @@ def test_auto_returns_a_model_however_small_the_budget():
 
 def test_with_a_board_the_best_model_that_keeps_the_rate_is_chosen():
     log = record(0, 4000)
-    free, limited = (fit(log, "a", "y", "fir", **board) for board in ({}, {"board": "uno", "rate": 4000}))
+    free, limited = (fit(log, "a", "y", "fir", **board) for board in ({}, {"board": "uno", "rate_hz": 4000}))
     assert limited.info["board"]["cycles"] <= 16e6 / 4000
     assert 2 < limited.graph.parameter_values.size < free.graph.parameter_values.size
     with pytest.raises(CheckError, match="No model fits"):
-        fit(log, "a", "y", "fir", history=16, board="uno", rate=50_000)
+        fit(log, "a", "y", "fir", history=16, board="uno", rate_hz=50_000)
 
 
 def test_compare_scores_match_sklearn_and_intervals_cover(cli, saved, tmp_path):
@@ -370,7 +373,7 @@ def test_hostile_names_stay_text_in_pages_notebooks_and_csv(tmp_path):
 def test_residual_correlations_and_spectra_expose_a_short_filter():
     models = {str(taps): fit(record(0), "a", "y", "fir", history=taps) for taps in (2, 30)}
     short, long = (
-        r["free_run"]["y"] for r in compare(models, record(1), warmup=30, band=(0, 20))["models"].values()
+        r["free_run"]["y"] for r in compare(models, record(1), warmup=30, band_hz=(0, 20))["models"].values()
     )
     for score in ("residual_input_correlation", "residual_autocorrelation", "spectral_error"):
         assert short[score] > 0.3 > 0.1 > long[score]

@@ -11,7 +11,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from rigloop.control.learning.moment_matching import MomentMatching
 from rigloop.control.learning.policies import Policy
-from rigloop.control.learning.task import Settings, Task
+from rigloop.control.learning.problem import Problem, Settings
 from rigloop.models.gp import GaussianProcess, Kernel, fit_gp
 from rigloop.models.gp.graphs import Draws, mean_node
 from rigloop.models.gp.kernel import evidence
@@ -141,7 +141,7 @@ def reference_rollout(case):
         }
     )
     errors = ("(x + 0.5 * sin(a)) / 0.25", "(0.5 + 0.5 * cos(a)) / 0.25")
-    task = Task.of(rig, Settings(errors=errors, trial_s=4, centres=10, method="moments"), rig.sensor_channels)
+    problem = Problem.of(rig, Settings(errors=errors, trial_s=4, centres=10, method="moments"))
     dynamics = SimpleNamespace(
         processes=reference_processes(case),
         process_noise=np.zeros(4),
@@ -155,7 +155,11 @@ def reference_rollout(case):
     ]
     gram = torch.exp(-0.5 * (((centres[:, None] - centres) / log_lengths.exp()) ** 2).sum(-1))
     weights = torch.linalg.solve(gram + 1e-4 * torch.eye(10, dtype=torch.float64), targets)
-    return MomentMatching(Policy(task), dynamics), torch.cat([centres.ravel(), log_lengths, weights]), leaves
+    return (
+        MomentMatching(Policy(problem), dynamics),
+        torch.cat([centres.ravel(), log_lengths, weights]),
+        leaves,
+    )
 
 
 def test_forty_steps_give_the_reference_value_and_gradient(shared):

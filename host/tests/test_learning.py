@@ -10,39 +10,40 @@ from rigloop.control.learning.learnt import PolynomialDynamics, SmoothDynamics
 from rigloop.control.learning.moment_matching import MomentMatching
 from rigloop.control.learning.particles import Particles
 from rigloop.control.learning.policies import Policy
-from rigloop.control.learning.task import Settings, Task
+from rigloop.control.learning.problem import Problem, Settings
 from rigloop.control.learning.trials import Trial
 from rigloop.logs import read_log
 from rigloop.plants import builtin_plant
 from rigloop.rig import example_folder, load_rig
-from rigloop.system import Channel, load
+from rigloop.system import load
 from rigloop.tasks.connect import connect
-from rigloop.tasks.learn import await_return, learn
+from rigloop.tasks.learn import learn
+from rigloop.tasks.trials import await_return
 from rigloop_codegen import ops
 from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.errors import CheckError, UserError
 from rigloop_codegen.graph import Graph
 
+PILCO = load_rig(example_folder("pilco-cartpole"))
 QUICK = {"effort": 0.01, "trial_s": 1.0, "centres": 5}
 
 
 def cartpole(**settings):
-    rig = load_rig(example_folder("pilco-cartpole"))
-    return Task.of(rig, Settings(**rig.table("learn") | settings), rig.sensor_channels)
+    return Problem.of(PILCO, Settings(**PILCO.table("learn") | settings))
 
 
 @cache
 def sampled_cartpole(theta):
-    task = cartpole()
-    return builtin_plant("cartpole", task.rig.simulation.parameters).system(task.dt_s, {"theta": theta})
+    problem = cartpole()
+    return builtin_plant("cartpole", PILCO.simulation.parameters).system(problem.dt_s, {"theta": theta})
 
 
-def random_trial(task, rng, theta=0.0):
+def random_trial(problem, rng, theta=0.0):
     plant = sampled_cartpole(theta)
-    forces = rng.uniform(-5, 5, (task.trial_steps + 1, 1))
+    forces = rng.uniform(-5, 5, (problem.trial_steps + 1, 1))
     columns = dict(zip(plant.output_names, plant.simulate(forces).T, strict=True))
     columns = {name: values + 0.001 * rng.normal(size=len(forces)) for name, values in columns.items()}
-    return columns | {"force": forces[:, 0], "time": task.dt_s * np.arange(len(forces))}
+    return columns | {"force": forces[:, 0], "time": problem.dt_s * np.arange(len(forces))}
 
 
 def test_the_cart_pole_swings_up_from_fifteen_seconds(cli, tmp_path):
@@ -82,13 +83,15 @@ def test_the_unicycle_is_learnt_from_trials_alone():
 
 @pytest.mark.parametrize("degree", [1, 2, 3])
 def test_polynomial_dynamics_predict_a_fresh_trial(degree):
-    task, rng = cartpole(smooth=False, degree=degree, trial_s=1.0), np.random.default_rng(0)
-    *trials, fresh = (Trial.of(task, read_log(random_trial(task, rng))) for _ in range(21))
-    dynamics = PolynomialDynamics(task, trials, rng)
-    x, action = ops.input("x", dynamics.start.size), ops.input("action")
-    step = Graph([x, action], {"next": dynamics.observe(dynamics.advance(x, action, 0 * x))})
+    problem, rng = cartpole(smooth=False, degree=degree, trial_s=1.0), np.random.default_rng(0)
+    *trials, fresh = (Trial.of(problem, read_log(random_trial(problem, rng))) for _ in range(21))
+    belief = PolynomialDynamics(problem, trials, rng).belief()
+    dynamics = belief.dynamics
+    x, action = ops.input("x", len(dynamics.states)), ops.input("action")
+    noisy = Graph([x, action, dynamics.noise], {"next": dynamics.measure(dynamics.step(x, action), action)})
+    step = Graph([x, action], {"next": noisy(x, action, 0 * x[: dynamics.noise.size])})
     rows = np.hstack([fresh.states[1:-1], np.zeros((19, 4)), fresh.actions[:-1], fresh.actions[1:]])
-    predicted = Tape(step.with_values(dynamics.draw(rng, 100).mean(axis=0))).map(rows)
+    predicted = Tape(step.with_values(belief.draw(rng, 100).mean(axis=0))).map(rows)
     errors, changes = predicted - fresh.states[2:], np.diff(fresh.states, axis=0)
     assert (errors.std(axis=0) < {1: 0.6, 2: 0.2, 3: 0.1}[degree] * changes.std(axis=0)).all()
 
@@ -96,7 +99,7 @@ def test_polynomial_dynamics_predict_a_fresh_trial(degree):
 def test_nearness_to_a_limit_counts_from_the_way_between_start_and_goal():
     rig = load_rig(example_folder("pilco-cartpole"))
     rig = rig.model_copy(update={"start": {"x": -0.9}, "goal": {"x": 0.5, "theta": np.pi}})
-    task = Task.of(rig, Settings(limits={"x": (-1, 1), "dx": (-np.inf, 2)}), rig.sensor_channels)
+    task = Problem.of(rig, Settings(limits={"x": (-1, 1), "dx": (-np.inf, 2)})).task
     states = ([-0.9, 0, 0, 0], [0.2, -9, 0, 0], [-0.95, 0, 0, 0], [1, 0, 0, 0], [0, 1.5, 0, 0])
     assert_allclose([task.reach(ops.constant(s)).data[0] for s in states], [0, 0, 0.5, 1, 0.75], atol=1e-6)
     costs = [task.cost(ops.constant([0.5, 0, theta, 0])).data[0] for theta in (np.pi, -np.pi, 3 * np.pi, 0)]
@@ -113,8 +116,8 @@ def test_a_trial_without_a_step_is_followed_by_a_random_one():
 
 
 def test_the_next_trial_waits_until_the_rig_is_put_back():
-    task, said = cartpole(limits={"x": (-1, 1)}), []
-    with connect(task.rig, "sim:native") as device:
+    task, said = cartpole(limits={"x": (-1, 1)}).task, []
+    with connect(PILCO, "sim:native") as device:
         device.notify, port = said.append, device.port
         port.hands_off = True
         port.push(x=0.9)
@@ -129,9 +132,11 @@ def test_the_next_trial_waits_until_the_rig_is_put_back():
 def test_a_rig_without_speeds_or_with_too_many_terms_is_refused():
     with pytest.raises(UserError, match=r"speed = true to \[sensors.x\]"):
         learn(example_folder("cartpole"), "no such port")
-    rig = load_rig(example_folder("pilco-cartpole"))
+    sensors = {f"s{i}": {"kind": "custom"} for i in range(23)}
+    motor = {"u": {"kind": "custom", "limit": 1}}
+    rig = load_rig({"board": "m4", "rate_hz": 20, "sensors": sensors, "actuators": motor, "goal": {"s0": 1}})
     with pytest.raises(UserError, match="2,925 terms"):
-        Task.of(rig, Settings(degree=3), [Channel(f"s{i}") for i in range(23)])
+        Problem.of(rig, Settings(degree=3))
 
 
 def test_a_crashed_run_resumes_and_a_finished_one_is_kept(tmp_path):
@@ -157,38 +162,37 @@ def test_a_crashed_run_resumes_and_a_finished_one_is_kept(tmp_path):
 
 
 def test_logs_stand_in_for_random_trials_and_restarts_run_in_parallel():
-    task = cartpole(**QUICK)
-    log = random_trial(task, np.random.default_rng(0))
+    problem = cartpole(**QUICK)
+    log = random_trial(problem, np.random.default_rng(0))
     serial, parallel = (
-        learn(task.rig, trials=0, logs=log, settings=QUICK, restarts=1, jobs=jobs).plan.values
-        for jobs in (1, 2)
+        learn(PILCO, trials=0, logs=log, settings=QUICK, restarts=1, jobs=jobs).plan.values for jobs in (1, 2)
     )
     assert_allclose(serial, parallel)
 
 
 def test_nothing_after_a_fall_or_across_a_gap_is_learnt_from():
-    task = cartpole(limits={"x": (-1, 1)})
-    columns = dict.fromkeys([*task.names, "force"], np.zeros(7))
+    problem = cartpole(limits={"x": (-1, 1)})
+    columns = dict.fromkeys([*problem.task.names, "force"], np.zeros(7))
     log = read_log(
         columns | {"x": [0, 0.1, 0.2, 0.3, 1.5, 0.2, 0], "time": 0.05 * np.array([0, 1, 3, 4, 5, 6, 7])}
     )
-    trial = Trial.of(task, log)
+    trial = Trial.of(problem, log)
     assert trial.states[:, 0].tolist() == [0, 0.1, 0.2, 0.3]
     assert trial.is_whole.tolist() == [True, False, True]
-    assert (trial.costs(task)[3:] == 1).all()
+    assert (trial.costs(problem)[3:] == 1).all()
 
 
 @pytest.mark.parametrize("policy", ["affine", "rbf"])
 def test_matched_moments_agree_with_particles_and_their_gradient_descends(policy):
-    task, rng = (
+    problem, rng = (
         cartpole(method="moments", policy=policy, horizon_s=0.4, centres=4, errors=()),
         np.random.default_rng(0),
     )
-    trials = [Trial.of(task, read_log(random_trial(task, rng)))]
-    dynamics, form = SmoothDynamics(task, trials, [None] * 4, rng), Policy(task)
+    trials = [Trial.of(problem, read_log(random_trial(problem, rng)))]
+    dynamics, form = SmoothDynamics(problem, trials, [None] * 4, rng), Policy(problem)
     units, matched = form.units(trials[0].states), MomentMatching(form, dynamics)
     values = form.random(rng, trials[0].states) + 0.1 * units * rng.normal(size=units.size)
-    sampled = Particles(form, dynamics, rng).predict(values)["cost"].mean(axis=0).sum()
+    sampled = Particles(form, dynamics.belief(), rng).predict(values)["cost"].mean(axis=0).sum()
     value, gradient = matched(values)
     assert value == pytest.approx(sampled, rel=0.01)
     step = 1e-4 * units * rng.normal(size=units.size)
@@ -199,23 +203,23 @@ def test_matched_moments_agree_with_particles_and_their_gradient_descends(policy
 
 
 def test_widely_spread_starts_are_named_and_the_data_kept_is_capped(caplog):
-    task, rng = cartpole(**QUICK, max_samples=50), np.random.default_rng(0)
-    learner = Learner(task)
+    problem, rng = cartpole(**QUICK, max_samples=50), np.random.default_rng(0)
+    learner = Learner(problem)
     learner.trials = [
-        Trial.of(task, read_log(random_trial(task, rng, theta))) for theta in np.linspace(-3, 3, 10)
+        Trial.of(problem, read_log(random_trial(problem, rng, theta))) for theta in np.linspace(-3, 3, 10)
     ]
     with caplog.at_level(logging.WARNING):
         assert np.isfinite(learner.plan(rng).values).all()
     assert "widely spread angles (theta)" in caplog.text
-    assert len(SmoothDynamics(task, learner.trials, [None] * 4, rng).processes[0].points) == 50
+    assert len(SmoothDynamics(problem, learner.trials, [None] * 4, rng).processes[0].points) == 50
 
 
 @pytest.mark.parametrize("smooth", [True, False])
 def test_identical_rows_and_equal_centres_do_not_stop_the_search(smooth):
-    task = cartpole(**QUICK, smooth=smooth)
-    learner = Learner(task)
+    problem = cartpole(**QUICK, smooth=smooth)
+    learner = Learner(problem)
     learner.trials = [Trial(np.zeros((51, 4)), np.zeros((50, 1)), np.ones(50, bool), 2.5)]
-    learner.tried = [np.zeros(learner.policy.controller().graph.parameter_values.size)]
+    learner.found = [np.zeros(learner.policy.controller().graph.parameter_values.size)]
     assert np.isfinite(learner.plan(np.random.default_rng(0)).values).all()
 
 

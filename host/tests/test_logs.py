@@ -81,20 +81,20 @@ def test_ordinary_forms_need_no_option(read, form):
         ("", "is empty"),
         ("time,x\n", "no rows of numbers"),
         ("time,x\n0,1\n0.1,2\n0.1,3\n0.2,4\n", "line 4 repeats the time 0.1"),
-        ("time,x\n0,1\n0.1,2\n0,3\n0.1,4\n", "line 4 goes back.*--split time"),
-        ("a,b,c\n1,2,3\n4,5\n6,7,8\n9,1,2\n", "line 3 has 2 fields.*--skip-bad-lines"),
-        ("a,b\n1,2,5\n3,4,5\n", "line 1 has 2 names.*--names"),
-        ("a;b\n1,234;1\n2,345;2\n", "line 2.*--decimal"),
-        ("a;b\n1.234;1\n2.345;2\n", "line 2.*--decimal"),
-        ("time,x\n5012,1\n5022,2\n5033,3\n", "no unit.*--time-unit"),
+        ("time,x\n0,1\n0.1,2\n0,3\n0.1,4\n", "line 4 goes back.*split=.time"),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n9,1,2\n", "line 3 has 2 fields.*skip_bad_lines=True"),
+        ("a,b\n1,2,5\n3,4,5\n", "line 1 has 2 names.*names="),
+        ("a;b\n1,234;1\n2,345;2\n", "line 2.*decimal="),
+        ("a;b\n1.234;1\n2.345;2\n", "line 2.*decimal="),
+        ("time,x\n5012,1\n5022,2\n5033,3\n", "no unit.*time_unit="),
         ("time,x\n45355.5,1\n45355.500115741,2\n45355.500231481,3\n", "spreadsheet's date"),
-        ("time,x\n0,1\n10,2\n20,3\n", "no unit.*--time-unit"),
-        ("time,x\n2000000000,1\n2000010000,2\n2000020000,3\n", "no unit.*--time-unit"),
-        ("time,x\n0,1\n,2\n2,3\n", "line 3 has no time.*--missing drop"),
+        ("time,x\n0,1\n10,2\n20,3\n", "no unit.*time_unit="),
+        ("time,x\n2000000000,1\n2000010000,2\n2000020000,3\n", "no unit.*time_unit="),
+        ("time,x\n0,1\n,2\n2,3\n", "line 3 has no time.*missing=.drop"),
         ("a,a\n1,2\n3,4\n", "2 columns named 'a'"),
         ("a,b\n1 V,2\n3 mV,4\n", "line 3.*changes its unit"),
-        ("time,x\n0,1\n1,2\n".encode("utf-16"), "--encoding"),
-        ("time,x °C\n0,1\n1,2\n".encode("cp1252"), "--encoding"),
+        ("time,x\n0,1\n1,2\n".encode("utf-16"), "encoding="),
+        ("time,x °C\n0,1\n1,2\n".encode("cp1252"), "encoding="),
     ],
 )
 def test_a_damaged_or_ambiguous_file_names_the_line_and_the_remedy(read, text, message):
@@ -170,7 +170,7 @@ def test_a_temperature_called_t_is_not_the_time(read):
 
 def test_a_missing_value_is_refused_held_or_dropped(read):
     text = "time,x\n0,1\n1,#DIV/0!\n2,3\n3,4\n"
-    with pytest.raises(UserError, match=r"line 3: 'x' is missing.*--missing"):
+    with pytest.raises(UserError, match=r"line 3: 'x' is missing.*missing="):
         read(text).columns(["x"])
     assert read(text, missing="hold")["x"].tolist() == [1, 1, 3, 4]
     assert read(text, missing="drop").time_s.tolist() == [0, 2, 3]
@@ -312,8 +312,8 @@ def test_real_files(shared, file, keywords, rows, dt_s, channel, unit, first, la
 @pytest.mark.parametrize(
     ("file", "message"),
     [
-        ("arduino_servo.csv", "line 2.*shifted.*--reflow"),
-        ("serial_space_no_header.txt", "line 761.*--skip-bad"),
+        ("arduino_servo.csv", "line 2.*shifted.*reflow=True"),
+        ("serial_space_no_header.txt", "line 761.*skip_bad_lines"),
     ],
 )
 def test_damaged_real_files(shared, file, message):

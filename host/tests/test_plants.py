@@ -10,7 +10,6 @@ from rigloop.plants import (
     plant_from_equations,
     plant_from_lagrangian,
 )
-from rigloop.sim.motion import Motion
 from rigloop.system.ode import Solver
 from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.errors import CheckError, UserError
@@ -181,7 +180,7 @@ def test_work_on_a_stiff_plant_is_bounded():
 
 
 def test_a_motor_at_rest_stands_still_and_does_not_decay_into_denormal_numbers():
-    motion = Motion(builtin_plant("dc-motor"), 0.01)
+    motion = builtin_plant("dc-motor").motion(0.01)
     motion.restart({"dangle": 1.0})
     for _ in range(500):
         motion.advance([0.0])

@@ -1,6 +1,5 @@
 """`rig.toml`: what is read, and what is refused before any build."""
 
-import json
 import os
 import re
 import subprocess
@@ -9,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from rigloop.boards import platformio
-from rigloop.boards.board import KNOWN, find_board
+from rigloop.boards.board import find_board
 from rigloop.boards.build import Image, build
 from rigloop.boards.program import Program
 from rigloop.boards.rig_firmware import rig_project, write_hooks
@@ -207,14 +206,6 @@ def test_the_pin_tables_agree_with_the_arduino_core(board, variant):
         p + b for p, b in zip(table("port", r"P([A-L])"), table("bit_mask", r"_BV\( ?(\d)"), strict=True)
     ]
     assert pins.timers == {pin: timer for pin, timer in enumerate(table("timer", r"TIMER(\w*)")) if timer}
-
-
-def test_the_boards_memory_agrees_with_the_offline_platform():
-    for board in (board for board in KNOWN if board.flash_bytes):
-        upload = json.loads(
-            (platformio.OFFLINE_PLATFORM / "boards" / f"{board.platformio_id}.json").read_text()
-        )["upload"]
-        assert (upload["maximum_size"], upload["maximum_ram_size"]) == (board.flash_bytes, board.ram_bytes)
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def test_loading_runs_no_code(saved, tmp_path):
     np.save(pickled, np.array([{}], dtype=object))
     with zipfile.ZipFile(saved[1]) as source, zipfile.ZipFile(tmp_path / "other.rlm", "w") as target:
         for name in source.namelist():
-            target.writestr(name, pickled.getvalue() if name.endswith("reals.npy") else source.read(name))
+            target.writestr(name, pickled.getvalue() if name.endswith(".npy") else source.read(name))
     with pytest.raises(UserError, match="allow_pickle"):
         load(tmp_path / "other.rlm")
 
@@ -85,10 +85,11 @@ def test_warm_up_feeds_measured_outputs_back_and_no_later_ones():
 
 
 def test_other_weights_keep_what_does_not_depend_on_them(saved):
-    info = {"scores": 1, "not_exportable": "It reads the future."}
-    system = replace(saved[0], info=info, companions=dict.fromkeys(["measured", "misfit"], saved[0].graph))
-    retrained = system.retrained(system.graph)
-    assert (list(retrained.info), list(retrained.companions)) == (["not_exportable"], ["measured"])
+    graph = saved[0].graph
+    known = {"not_exportable": "It reads the future.", "output_filter": graph, "setpoints": ("x",)}
+    retrained = replace(saved[0], info={"scores": 1}, misfit=graph, **known).retrained(graph)
+    assert {name: getattr(retrained, name) for name in known} == known
+    assert retrained.misfit is None and "scores" not in retrained.info
 
 
 def test_a_file_of_format_1_opens_whole():

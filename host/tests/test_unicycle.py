@@ -4,7 +4,6 @@ from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 
 from rigloop.plants import builtin_plant
-from rigloop.sim.motion import Motion
 from rigloop_codegen.backends.tape import Stepper, Tape
 
 SIZES = {"small": "unicycle", "large": "unicycle-large"}
@@ -53,7 +52,7 @@ def test_conserves_energy(size):
 
 def test_the_simulated_unicycle_stays_accurate_with_its_turntable_flat_out():
     plant, start = builtin_plant("unicycle"), {"dturn": 400.0, "droll": 20.0, "pitch": 0.5}
-    motion = Motion(plant, 0.05)
+    motion = plant.motion(0.05)
     motion.restart(start)
     motion.advance(np.zeros(2))
     fine = plant.stepper(0.0005, start)

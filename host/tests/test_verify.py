@@ -83,7 +83,7 @@ def test_ram_counts_the_state_and_the_measured_stack_and_must_fit():
 
 
 def test_weights_stay_in_flash_and_a_missed_rate_names_fixed_point():
-    with pytest.raises(CheckError, match=r"100 Hz leaves 10 ms.*--precision fixed it would meet") as failure:
+    with pytest.raises(CheckError, match=r"100 Hz leaves 10 ms.*precision=.fixed. it would meet") as failure:
         verify(network(32), "uno", rate_hz=100, max_rows=20)
     figures = failure.value.details
     assert figures["flash_bytes"] > 4 * 32 * 36 and figures["ram_bytes"] < 4 * 32 * 3

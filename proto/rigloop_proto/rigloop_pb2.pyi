@@ -47,6 +47,8 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REASON_SENSOR_LOST: _ClassVar[Reason]
     REASON_WATCHDOG: _ClassVar[Reason]
     REASON_BROWN_OUT: _ClassVar[Reason]
+    REASON_NO_RESPONSE: _ClassVar[Reason]
+    REASON_SATURATED: _ClassVar[Reason]
 REGION_DESCRIPTION: Region
 REGION_TUNABLES: Region
 REGION_INPUTS: Region
@@ -76,6 +78,8 @@ REASON_HOST_SILENT: Reason
 REASON_SENSOR_LOST: Reason
 REASON_WATCHDOG: Reason
 REASON_BROWN_OUT: Reason
+REASON_NO_RESPONSE: Reason
+REASON_SATURATED: Reason
 
 class Channel(_message.Message):
     __slots__ = ("name", "unit")

@@ -69,7 +69,10 @@ def _convert(expression: Any, convert: Callable[[Any], Node]) -> Node:
             f"The symbol {expression} has no value. Give it one, or remove it from the equations."
         )
     if expression.is_number:
-        return ops.constant(float(expression))
+        try:
+            return ops.constant(float(expression))
+        except (OverflowError, TypeError) as error:
+            raise UserError(f"{str(expression)[:40]} is no real number that a float can hold.") from error
     if expression.is_Mul:
         below = [1 / factor for factor in expression.args if factor.is_Pow and factor.exp.is_negative]
         above = [factor for factor in expression.args if not (factor.is_Pow and factor.exp.is_negative)]

@@ -23,9 +23,9 @@ static inline float rl_custom_read(uint8_t slot, float (*hook)(void))
     return rl_probe[slot].wired ? value : hook();
 }
 
-static inline void rl_custom_write(uint8_t slot, void (*hook)(float), float value, float limit)
+static inline void rl_custom_write(uint8_t slot, void (*hook)(float), float value, float low, float high)
 {
-    value = value > limit ? limit : value < -limit ? -limit : value; /* an offset may have been added */
+    value = value > high ? high : value < low ? low : value; /* an offset may have been added */
     rl_lock();
     rl_probe[slot].value = value;
     rl_unlock();

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define PARTS 4
+#define ADDRESSES 128
 
 static struct {
     double from, to, reading; /* the path in this step, and the plant's last position */
@@ -11,14 +11,8 @@ static struct {
 
 static double sums[BENCH_WIRES];
 static unsigned samples, moving;
-static uint8_t health[PARTS], pointers[PARTS], selected;
+static uint8_t health[ADDRESSES], pointers[ADDRESSES], selected;
 static bool addressed;
-
-/* The addresses in use, 0x36, 0x68 and 0x69, differ in their last two bits. */
-static uint8_t part_of(uint8_t address)
-{
-    return address % PARTS;
-}
 
 static int64_t whole(double value)
 {
@@ -46,6 +40,8 @@ static void plan_edges(unsigned i, double reading, bool lead)
     }
     double most = bench->max_counts, change = reading - tracks[i].reading;
     double move = reading + (lead && change < most && change > -most ? change : 0) - tracks[i].to;
+    if (change > most || change < -most)
+        bench->outrun = 1 + i;
     tracks[i].reading = reading;
     tracks[i].from = tracks[i].to;
     tracks[i].to += move > most ? most : move < -most ? -most : move;
@@ -54,8 +50,8 @@ static void plan_edges(unsigned i, double reading, bool lead)
 static void set_word(bench_wire wire, double value)
 {
     uint16_t word = (uint16_t)(int32_t)value;
-    bench->registers[part_of(wire.a)][wire.b] = (uint8_t)(word >> 8);
-    bench->registers[part_of(wire.a)][wire.b + 1] = (uint8_t)word;
+    bench->registers[wire.a][wire.b] = (uint8_t)(word >> 8);
+    bench->registers[wire.a][wire.b + 1] = (uint8_t)word;
 }
 
 void bench_begin_step(bool lead)
@@ -81,7 +77,7 @@ void bench_begin_step(bool lead)
             set_word(wire, value);
             break;
         case WIRE_I2C_HEALTH:
-            health[part_of(wire.a)] = (uint8_t)value;
+            health[wire.a] = (uint8_t)value;
             break;
         case WIRE_TO_PROBE:
             memcpy(board_probe(wire.a), &slot, sizeof slot);
@@ -90,8 +86,8 @@ void bench_begin_step(bool lead)
     }
     for (unsigned i = 0; i < bench->output_count; i++) {
         bench_wire wire = bench->output_wires[i];
-        if (wire.kind == WIRE_I2C_BYTE && health[part_of(wire.a)] == BENCH_ABSENT)
-            bench->registers[part_of(wire.a)][wire.b] = wire.c; /* it has no power */
+        if (wire.kind == WIRE_I2C_BYTE && health[wire.a] == BENCH_ABSENT)
+            bench->registers[wire.a][wire.b] = wire.c; /* it has no power */
         sums[i] = 0;
     }
     samples = bench->snap = 0;
@@ -141,7 +137,7 @@ void bench_sample(void)
             sums[i] = board_duty(wire) * board_period_us(wire);
             break;
         case WIRE_I2C_BYTE:
-            sums[i] = bench->registers[part_of(wire.a)][wire.b];
+            sums[i] = bench->registers[wire.a][wire.b];
             break;
         case WIRE_FROM_PROBE:
             memcpy(&value, board_probe(wire.a), sizeof value);
@@ -164,11 +160,11 @@ void bench_end_step(void)
 bench_health bench_i2c_select(uint8_t address)
 {
     bench_health found = BENCH_ABSENT;
-    selected = part_of(address);
+    selected = address % ADDRESSES;
     addressed = false;
     for (unsigned i = 0; i < bench->input_count; i++) {
         bench_wire wire = bench->input_wires[i];
-        if (wire.kind == WIRE_I2C_HEALTH && health[part_of(wire.a)] == BENCH_HUNG)
+        if (wire.kind == WIRE_I2C_HEALTH && health[wire.a] == BENCH_HUNG)
             return BENCH_HUNG;
         if (wire.kind == WIRE_I2C_HEALTH && wire.a == address)
             found = (bench_health)health[selected];
@@ -179,7 +175,7 @@ bench_health bench_i2c_select(uint8_t address)
 void bench_i2c_put(uint8_t byte)
 {
     if (addressed)
-        bench->registers[selected][pointers[selected]++ % 128] = byte;
+        bench->registers[selected][pointers[selected]++] = byte;
     else
         pointers[selected] = byte;
     addressed = true;
@@ -187,5 +183,5 @@ void bench_i2c_put(uint8_t byte)
 
 uint8_t bench_i2c_get(void)
 {
-    return bench->registers[selected][pointers[selected]++ % 128];
+    return bench->registers[selected][pointers[selected]++];
 }

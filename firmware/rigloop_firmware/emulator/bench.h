@@ -48,11 +48,12 @@ typedef struct {
 
     /* Set by the board. */
     uint32_t elapsed_us, state, crashed;
+    uint32_t outrun; /* 1 + the wire of an encoder that moved more than max_counts */
     uint32_t stack_bytes, step_cycles, step_stack_bytes; /* the most so far */
 
     uint32_t rx_length, tx_length; /* the board takes from the front of rx, and adds to tx */
     uint8_t rx[1024], tx[4096];
-    uint8_t registers[4][128], eeprom[4096];
+    uint8_t registers[128][256], eeprom[4096];
 } bench_memory;
 
 extern bench_memory *bench;

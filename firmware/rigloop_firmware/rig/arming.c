@@ -70,7 +70,7 @@ bool rl_arming_step(void)
         settled_ticks++;
     if (uses_switch() && !is_pressed() && !(ready && settled_ticks == BOUNCE_TICKS))
         rl_arming_start(); /* not pressed yet, or let go too soon */
-    else if (!ready && is_at_rest() && rl_is_homed())
+    else if (!ready && is_at_rest() && rl_parts_are_ready())
         take_zero();
     return ready && !(uses_switch() && is_pressed());
 }

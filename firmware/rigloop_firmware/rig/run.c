@@ -128,10 +128,14 @@ static void actuate(void)
     if (rl_run.state != RL_STATE_RUNNING)
         return;
     for (uint8_t i = 0; i != RL_ACTUATORS; i++) {
-        float limit = rl_actuator_limits[i], command = commands[i];
-        rl_values[RL_SENSORS + i] = command > limit ? limit : command < -limit ? -limit : command;
+        float low = rl_ranges[i].low, high = rl_ranges[i].high, command = commands[i];
+        if (rl_run.plan.controller || rl_run.plan.driven) /* otherwise 0 stands, though a range lacks it */
+            command = command > high ? high : command < low ? low : command;
+        rl_values[RL_SENSORS + i] = command;
     }
     rl_write_actuators();
+    if (rl_run.plan.controller)
+        rl_guard();
 }
 
 static void record(void)

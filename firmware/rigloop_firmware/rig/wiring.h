@@ -22,12 +22,16 @@ typedef struct {
     float band;
 } rl_rest;
 
+typedef struct {
+    float low, high;
+} rl_range;
+
 /* The sensors, the actuators as applied, and readings that are not logged. */
 extern float rl_values[RL_VALUES];
 
 extern const rl_limit rl_limits[RL_AT_LEAST_ONE(RL_LIMITS)];
 extern const rl_rest rl_rests[RL_AT_LEAST_ONE(RL_RESTS)];
-extern const float rl_actuator_limits[RL_AT_LEAST_ONE(RL_ACTUATORS)];
+extern const rl_range rl_ranges[RL_AT_LEAST_ONE(RL_ACTUATORS)];
 extern float *const rl_tunables;
 
 void rl_start_parts(void);
@@ -39,8 +43,8 @@ void rl_restart_averages(void);
 /* Zeroes the incremental sensors, whose readings at rest were these, in the order of rl_rests. */
 void rl_take_zero(const float *at_rest, bool first);
 
-/* Whether every sensor that a switch zeroes has met its switch, and is back within its limits. */
-bool rl_is_homed(void);
+/* Whether each ESC has armed, and each sensor that a switch zeroes has met it and is back within its limits. */
+bool rl_parts_are_ready(void);
 void rl_forget_homes(void);
 
 void rl_restart_models(void);
@@ -49,6 +53,9 @@ void rl_control(float *commands);
 void rl_estimate_after_control(void);
 
 void rl_write_actuators(void);
+
+/* Ends the run if the sensors do not answer the drive as the controller's model says they must. */
+void rl_guard(void);
 
 /* May be called from an interrupt. */
 void rl_make_safe(void);

@@ -24,6 +24,19 @@ class AvrPins:
 
 
 @dataclass(frozen=True)
+class AvrBuild:
+    """What the Arduino core's boards.txt says of a board, for the offline build and the emulator."""
+
+    variant: str
+    define: str
+    protocol: str  # avrdude's
+    upload_baud: int
+    chip_flash_bytes: int
+    bootloader: str  # in the core's folder of them
+    boot_address: int
+
+
+@dataclass(frozen=True)
 class Board:
     name: str
     family: Literal["avr", "m4", "native", "other"]
@@ -39,6 +52,7 @@ class Board:
     pwm_timers: tuple[tuple[int, ...], ...] = ()
     interrupts: tuple[int, ...] = ()
     analog_bits: int | None = None  # at most
+    avr: AvrBuild | None = None
 
     @property
     def is_emulated(self) -> bool:
@@ -83,13 +97,23 @@ MEGA_PINS = AvrPins(
 
 SERIAL = "it carries the serial link"
 AVR_RULES = dict.fromkeys((0, 1), SERIAL), {13: "the bootloader blinks it at every reset"}
-UNO = Board("uno", "avr", "uno", "atmelavr", "atmega328p", 32_256, 2048, UNO_PINS, *AVR_RULES)
+# Today's compilers need a little more than Optiboot's usual 512 bytes, so its emulated copy starts lower.
+UNO_BUILD = AvrBuild("standard", "ARDUINO_AVR_UNO", "arduino", 115_200, 2**15, "optiboot/optiboot.c", 0x7C00)
+NANO_BUILD = replace(UNO_BUILD, variant="eightanaloginputs", define="ARDUINO_AVR_NANO")
+OLD_NANO_BUILD = replace(
+    NANO_BUILD, upload_baud=57_600, bootloader="atmega/ATmegaBOOT_168_atmega328.hex", boot_address=0x7800
+)
+MEGA_BUILD = AvrBuild(
+    "mega", "ARDUINO_AVR_MEGA2560", "wiring", 115_200, 2**18, "stk500v2/stk500boot_v2_mega2560.hex", 0x3E000
+)
+UNO = Board("uno", "avr", "uno", "atmelavr", "atmega328p", 32_256, 2048, UNO_PINS, *AVR_RULES, avr=UNO_BUILD)
 NANO = replace(
     UNO,
     name="nano",
     platformio_id="nanoatmega328new",
     flash_bytes=30_720,
     pins=replace(UNO_PINS, analog=range(14, 22)),
+    avr=NANO_BUILD,
 )
 TEENSY_TIMERS = (
     (2, 3), (4, 33), (6, 9), (7, 8, 25), (28, 29),
@@ -99,9 +123,20 @@ UNO_R4_TIMERS = tuple((pin,) for pin in UNO_PINS.timers)
 KNOWN = [
     UNO,
     NANO,
-    replace(NANO, name="nano-old", platformio_id="nanoatmega328"),
-    Board("mega", "avr", "megaatmega2560", "atmelavr", "atmega2560", 253_952, 8192, MEGA_PINS, *AVR_RULES),
-    Board("m4", "m4", "m4", flash_bytes=2**20, ram_bytes=2**17),
+    replace(NANO, name="nano-old", platformio_id="nanoatmega328", avr=OLD_NANO_BUILD),
+    Board(
+        "mega",
+        "avr",
+        "megaatmega2560",
+        "atmelavr",
+        "atmega2560",
+        253_952,
+        8192,
+        MEGA_PINS,
+        *AVR_RULES,
+        avr=MEGA_BUILD,
+    ),
+    Board("m4", "m4", "m4", chip="cortex-m4", flash_bytes=2**20, ram_bytes=2**17),
     Board("native", "native", "native"),
     Board(
         "esp32dev",
@@ -121,7 +156,6 @@ KNOWN = [
         for name in ("uno_r4_minima", "uno_r4_wifi")
     ),
 ]
-EMULATED = [board.name for board in KNOWN if board.is_emulated]
 PLATFORMS = {
     r".*esp32.*": "espressif32",
     r"pico": "raspberrypi",
@@ -129,6 +163,10 @@ PLATFORMS = {
     r"(nucleo|blackpill|bluepill|disco)_\w+": "ststm32",
     r"leonardo|micro|pro16MHzatmega328": "atmelavr",
 }
+
+
+def emulated_names() -> list[str]:
+    return [board.name for board in KNOWN if board.is_emulated]
 
 
 def find_board(name: str, platform: str | None = None) -> Board:
@@ -139,7 +177,7 @@ def find_board(name: str, platform: str | None = None) -> Board:
     platform = platform or next((p for ids, p in PLATFORMS.items() if re.fullmatch(ids, name)), None)
     if not platform or not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
         raise UserError(
-            f"There is no board {name!r}. {suggest(name, EMULATED)} For another PlatformIO board, name its "
-            'platform too: platform = "..." in rig.toml, or --platform.'
+            f"There is no board {name!r}. {suggest(name, emulated_names())} For another PlatformIO board, "
+            'name its platform too: platform = "..." in rig.toml, or --platform.'
         )
     return Board(name, "other", name, platform)

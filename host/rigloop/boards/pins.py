@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 from rigloop.boards.board import AVR_CLOCK_HZ, AvrPins, Board
+from rigloop.parts import Part, Role
 from rigloop.rig import Rig
-from rigloop.rig.actuators import HBridge, Servo, Stepper
-from rigloop.rig.part import Part, Role
-from rigloop.rig.sensors import Analog, As5600, Imu
 from rigloop_codegen.errors import UserError
 
 PinNumbers = dict[tuple[int | str, Role], int | str]  # a name stays a name where only the core knows it
@@ -41,9 +39,9 @@ def assign_pins(rig: Rig, board: Board) -> PinNumbers:
         _check_timers(rig, board.pins, numbers)
     _check_shared_rates(rig, board, numbers)
     for place, part in _parts(rig):
-        if isinstance(part, Analog) and board.pins and part.bits != 10:
+        if board.pins and part.converter_bits not in (None, 10):
             raise UserError(f"{place}: the {board.name}'s converter has 10 bits. Remove `bits`.")
-        if isinstance(part, Analog) and board.analog_bits and part.bits > board.analog_bits:
+        if board.analog_bits and (part.converter_bits or 0) > board.analog_bits:
             raise UserError(f"{place}: the {board.name}'s converter has {board.analog_bits} bits at most.")
     return numbers
 
@@ -63,7 +61,7 @@ def _listed(pins: object) -> str:
 
 def _check_bus(rig: Rig) -> bool:
     """Whether anything is on the I2C bus."""
-    addresses = [part.address for part in rig.sensors.values() if isinstance(part, Imu | As5600)]
+    addresses = [part.i2c_address for part in rig.parts.values() if part.i2c_address]
     for address in addresses:
         if addresses.count(address) > 1:
             raise UserError(f"Two sensors have the I2C address {address:#x}. Only one can be on the bus.")
@@ -102,8 +100,7 @@ def _on_avr(place: str, pin: int | str, role: Role, board: Board, pins: AvrPins)
 def _pwm_outputs(rig: Rig) -> Iterator[tuple[str, int | str, int | None]]:
     """The place, the pin and the rate of each."""
     for place, part in _parts(rig):
-        if isinstance(part, HBridge | Servo):
-            yield from ((place, pin, part.pwm_hz) for pin, role in part.claims() if role is Role.PWM)
+        yield from ((place, pin, part.pwm_rate_hz) for pin, role in part.claims() if role is Role.PWM)
 
 
 def _check_shared_rates(rig: Rig, board: Board, numbers: PinNumbers) -> None:
@@ -120,7 +117,7 @@ def _check_shared_rates(rig: Rig, board: Board, numbers: PinNumbers) -> None:
 
 def _check_timers(rig: Rig, pins: AvrPins, numbers: PinNumbers) -> None:
     """Timer 0 is the clock, and timer 2 beats for steppers."""
-    steppers = [name for name, part in rig.actuators.items() if isinstance(part, Stepper)]
+    steppers = [name for name, part in rig.actuators.items() if part.takes_beat]
     free = (
         f"Use one of the pins {_listed([pin for pin, timer in pins.timers.items() if timer[0] not in '02'])}"
     )

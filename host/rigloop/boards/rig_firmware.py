@@ -1,6 +1,7 @@
 """The firmware of a rig: its settings, its generated wiring, and the sources that it needs."""
 
 import math
+from dataclasses import astuple
 from pathlib import Path
 from zlib import crc32
 
@@ -8,12 +9,11 @@ import rigloop_firmware
 from rigloop.boards.board import AVR_CLOCK_HZ
 from rigloop.boards.program import Program
 from rigloop.boards.project import Project, core_sources, fill_in, model_sources
-from rigloop.boards.wiring import Wiring, wire
+from rigloop.parts import Role, Wiring
+from rigloop.parts.stepper import STEP_CLOCK_HZ
 from rigloop.rig import Rig
-from rigloop.rig.actuators import STEP_CLOCK_HZ, HBridge, Servo
 from rigloop.rig.fingerprints import controller_hash, tunable_bytes
-from rigloop.rig.part import Role
-from rigloop.rig.sensors import Sensor, Switch
+from rigloop.system.limits import LimitRule
 from rigloop_codegen.backends.c import generate_c
 from rigloop_codegen.backends.c.text import literal
 from rigloop_codegen.errors import UserError
@@ -27,11 +27,10 @@ MAX_TRIAL_ROWS = 60_000
 MAX_BAUD_ERROR = 0.025
 # An AVR's cycles for a tick with its sample sent, as counted on the emulator, without any controller.
 AVR_TICK_CYCLES, AVR_CHANNEL_CYCLES = 6500, 1300
-AVR_PART_CYCLES = {"analog": 1800, "as5600": 5000, "imu": 40_000}
 
 
 def rig_project(program: Program, *, standalone: bool = False) -> Project:
-    rig, board, wiring = program.rig, program.board, wire(program)
+    rig, board, wiring = program.rig, program.board, program.wiring()
     if standalone and not program.controller:
         raise UserError("A rig that stands alone needs a controller. Give one with --controller.")
     _check_rates(program)
@@ -62,7 +61,7 @@ def write_hooks(program: Program) -> Path | None:
     path = program.rig.folder / HOOKS_FILE
     if not program.probes or path.exists():
         return None
-    path.write_text(fill_in(HOOKS_FILE, hooks=wire(program).hooks), encoding="utf-8")
+    path.write_text(fill_in(HOOKS_FILE, hooks=program.wiring().hooks), encoding="utf-8")
     return path
 
 
@@ -83,7 +82,7 @@ def _wiring_sources(program: Program, wiring: Wiring) -> dict[str, str]:
     tables = {
         "limits": _limits(program),
         "rests": [f"{index}, {literal(band)}" for index, band in wiring.rests.items()],
-        "actuator_limits": [literal(actuator.limit) for actuator in program.rig.actuators.values()],
+        "ranges": [f"{literal(each.low)}, {literal(each.high)}" for each in program.actuators],
     }
     return {
         "wiring.c": fill_in("wiring.c", program=program, code=wiring, **tables),
@@ -93,28 +92,23 @@ def _wiring_sources(program: Program, wiring: Wiring) -> dict[str, str]:
 
 
 def _limits(program: Program) -> list[str]:
-    rig, rows = program.rig, []
-    groups = [
-        (s.channel_limits(name), s.lookahead_s) for name, s in rig.sensors.items() if isinstance(s, Sensor)
+    rig = program.rig
+    rules = {each.name: LimitRule.of(each, rig.dt_s) for each in program.sensors if each.has_limit}
+    for name, sensor in rig.sensors.items():
+        if sensor.is_switch and name != rig.arming.release:
+            rules[name] = LimitRule(low=0.0, high=0.0, pace=1.0, gain=0.0)
+    return [
+        ", ".join([str(program.index[name]), *map(literal, astuple(rule))]) for name, rule in rules.items()
     ]
-    groups += [(rig.estimator.limits, rig.estimator.lookahead_s)] if rig.estimator else []
-    switches = [
-        name for name, s in rig.sensors.items() if isinstance(s, Switch) and name != rig.arming.release
-    ]
-    for limits, lookahead_s in [*groups, (dict.fromkeys(switches, (0.0, 0.0)), 0.0)]:
-        # The speed is taken over a quarter of the look-ahead, so noise grows at most fivefold.
-        pace = min(1.0, 4 * rig.dt_s / lookahead_s) if lookahead_s else 1.0
-        for name, ends in limits.items():
-            numbers = ", ".join(map(literal, (*ends, pace, lookahead_s * pace / rig.dt_s)))
-            rows.append(f"{program.index[name]}, {numbers}")
-    return rows
 
 
 def _rig_hash(program: Program) -> int:
     """Of all that decides what the firmware does, but for the controller."""
     rig = program.rig
     tables = rig.model_dump_json(exclude={"board", "goal", "simulation", "folder", *(rig.model_extra or {})})
-    graphs = [stage.system.graph for stage in program.stages if stage is not program.controller]
+    graphs = [
+        stage.system.graph for stage in program.stages if stage not in (program.controller, program.guard)
+    ]
     models = [(controller_hash(graph, (), (), None), tunable_bytes(graph)) for graph in graphs]
     return crc32(repr((tables, models, _hooks_source(rig))).encode())
 
@@ -138,8 +132,10 @@ def _describe(program: Program, rig_hash: int) -> messages.Description:
 def _settings(program: Program, wiring: Wiring) -> dict[str, object]:
     rig, avr = program.rig, program.board.pins
     edges = [number for (_, role), number in program.pins.items() if role is Role.INTERRUPT]
-    has_servo = any(isinstance(part, Servo) for part in rig.actuators.values())
-    pwm_rates_hz = {part.pwm_hz for part in rig.actuators.values() if isinstance(part, HBridge | Servo)}
+    has_servo = any(part.is_pulsed for part in rig.actuators.values())
+    pwm_rates_hz = {
+        part.pwm_rate_hz for part in rig.parts.values() for _, role in part.claims() if role is Role.PWM
+    }
     rest_s = rig.arming.rest_s if wiring.rests else 0
     return {
         "BAUD": f"{rig.baud}UL",
@@ -183,7 +179,7 @@ def _check_rates(program: Program) -> None:
             f"The {board.name} cannot make {rig.baud} baud. Use 115200, 250000, 500000 or 1000000."
         )
     cycles = AVR_TICK_CYCLES + AVR_CHANNEL_CYCLES * len(program.logged)
-    cycles += sum(AVR_PART_CYCLES.get(sensor.kind, 0) for sensor in rig.sensors.values())
+    cycles += sum(part.avr_cycles for part in rig.parts.values())
     if rig.rate_hz > (most_hz := AVR_CLOCK_HZ / cycles):
         raise UserError(
             f"The {board.name} can read and send these channels about {most_hz:.0f} times a second, not "

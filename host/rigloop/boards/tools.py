@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -9,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from zlib import crc32
 
 from platformdirs import user_cache_path
 
@@ -22,6 +24,9 @@ PACKAGES = {
     "arm-none-eabi-gcc": "gcc-arm-none-eabi libnewlib-arm-none-eabi",
 }
 KEPT_S = 30 * 24 * 3600
+OBJECTS = "rigloop-objects"  # the folder of SCons's cache
+IMAGE = re.compile(r"images/[0-9a-f]{32}-[0-9a-f]{8}\.image")
+OBJECT = re.compile(rf"{OBJECTS}/[0-9A-F]{{2}}/[0-9a-f]{{32,64}}")
 SHOWN_LINES = 15
 
 
@@ -78,18 +83,40 @@ def cache_folder() -> Path:
 
 
 def cached(key: object, make: Callable[[Path], Path]) -> Path:
-    """The file that `make` leaves in an empty folder. It is made once for each key."""
-    path = cache_folder() / "images" / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
-    if path.is_file():
-        path.touch()
-        return path
-    with TemporaryDirectory(prefix="rigloop-") as folder, replacing(path) as temporary:
-        shutil.copy(make(Path(folder)), temporary)
-    for old in (*cache_folder().glob("images/*"), *cache_folder().glob("objects/??/*")):
+    """The file that `make` leaves in an empty folder. It is made once for each key, and again if damaged."""
+    stem = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+    images = cache_folder() / "images"
+    for path in images.glob(f"{stem}-*.image"):
         with suppress(FileNotFoundError):  # other builds come and go meanwhile
-            if old.stat().st_mtime < time.time() - KEPT_S:
-                old.unlink()
+            if path.name == _image_name(stem, path):
+                os.utime(path)
+                return path
+            path.unlink()
+            _sweep(OBJECT, 0)  # what damaged an image may have damaged its parts
+    with TemporaryDirectory(prefix="rigloop-") as folder:
+        made = make(Path(folder))
+        path = images / _image_name(stem, made)
+        with replacing(path) as temporary:
+            shutil.copy(made, temporary)
+    _sweep(IMAGE, KEPT_S)
+    _sweep(OBJECT, KEPT_S)
     return path
+
+
+def _image_name(stem: str, content: Path) -> str:
+    return f"{stem}-{crc32(content.read_bytes()):08x}.image"
+
+
+def _sweep(own: re.Pattern[str], age_s: float) -> None:
+    """Removes old files, but only those with a name that Rigloop gives."""
+    root = cache_folder()
+    for path in (*root.glob("images/*"), *root.glob(f"{OBJECTS}/*/*")):
+        with suppress(FileNotFoundError):
+            if (
+                own.fullmatch(path.relative_to(root).as_posix())
+                and path.stat().st_mtime < time.time() - age_s
+            ):
+                path.unlink()
 
 
 def stamp(program: Path) -> tuple[str, int]:

@@ -8,7 +8,7 @@ import typer
 
 from rigloop.cli import commands
 from rigloop.cli.output import print_json
-from rigloop_codegen.errors import CheckError, UserError
+from rigloop_codegen.errors import ON_COMMAND_LINE, CheckError, UserError
 
 EXIT_CHECK_FAILED, EXIT_USER_ERROR = 1, 2
 
@@ -29,6 +29,7 @@ def build_app(wanted: str = "") -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    in_python = ON_COMMAND_LINE.set(True)
     try:
         build_app(*arguments[:1])(arguments, prog_name="rigloop")
     except (UserError, CheckError, OSError) as error:
@@ -37,3 +38,5 @@ def main(arguments: list[str] | None = None) -> None:
             print_json({**getattr(error, "details", {}), "error": str(error)})
         print(f"{'Failed' if failed_check else 'Error'}: {error}", file=sys.stderr)
         sys.exit(EXIT_CHECK_FAILED if failed_check else EXIT_USER_ERROR)
+    finally:
+        ON_COMMAND_LINE.reset(in_python)

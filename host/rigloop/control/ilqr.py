@@ -1,56 +1,65 @@
 """Trajectory optimisation by iterative LQR. The line search runs across the tape's lanes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from rigloop.control.sampled import jacobians
+from rigloop.system.dynamics import Function, Jacobians
 from rigloop_codegen import ops
 from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.graph import Graph
-from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array
 from rigloop_kernels.riccati import backward_pass
 
-FRACTIONS = np.array([1, 0.7, 0.45, 0.25, 0.12, 0.05, 0.015, 0.003])
+FRACTIONS = np.array([1, 0.7, 0.45, 0.25, 0.12, 0.05, 0.015, 0.003])  # of a step, in the line search
 MOST_ITERATIONS = 150
 CONVERGED = 1e-3  # predicted fall, as a share of the cost
 
 
 @dataclass(frozen=True)
 class Cost:
-    """The mean over the steps of |u / limits|^2 and of the squared excess of `fences @ x` beyond `low` and
-    `high`, plus |final @ (x - goal)|^2 at the end. The inputs stay within `limits`.
+    """The mean over the steps of the squared effort and of the squared violation of
+    `low` <= `constraints` @ x <= `high`, plus |final @ (x - goal)|^2 at the end.
+
+    The inputs stay within `lowest` and `highest`, and effort is their share of the larger of those.
     """
 
-    limits: Array
-    fences: Array
+    lowest: Array
+    highest: Array
+    constraints: Array
     low: Array
     high: Array
     final: Array
     goal: Array
 
-    def excess(self, states: Array) -> Array:
-        values = states @ self.fences.T
+    @property
+    def input_sizes(self) -> Array:
+        return np.asarray(np.maximum(-self.lowest, self.highest))
+
+    def violation(self, states: Array) -> Array:
+        values = states @ self.constraints.T
         return np.asarray(values - np.clip(values, self.low, self.high))
 
     def __call__(self, states: Array, inputs: Array) -> Array:
         """Of states[.., steps + 1, states] and inputs[.., steps, inputs]."""
-        effort = np.sum((inputs / self.limits) ** 2, axis=(-2, -1))
-        trespass = np.sum(self.excess(states) ** 2, axis=(-2, -1))
-        miss = np.sum(((states[..., -1, :] - self.goal) @ self.final.T) ** 2, axis=-1)
-        return np.asarray((effort + trespass) / inputs.shape[-2] + miss)
+        effort = np.sum((inputs / self.input_sizes) ** 2, axis=(-2, -1))
+        violation = np.sum(self.violation(states) ** 2, axis=(-2, -1))
+        terminal = np.sum(((states[..., -1, :] - self.goal) @ self.final.T) ** 2, axis=-1)
+        return np.asarray((effort + violation) / inputs.shape[-2] + terminal)
 
     def expansion(self, states: Array, inputs: Array) -> tuple[Array, Array]:
         """Gauss-Newton Hessians and gradients of half the cost, over states and inputs, at each step."""
-        (steps, m), n, excess = inputs.shape, states.shape[1], self.excess(states)
-        hessians, gradients = np.zeros((steps + 1, n + m, n + m)), np.zeros((steps + 1, n + m))
-        outer = (self.fences[:, :, None] * self.fences[:, None]).reshape(-1, n * n)
-        hessians[:, :n, :n] = ((excess != 0) @ outer / steps).reshape(-1, n, n)
-        hessians[:, n:, n:] = np.diag(self.limits**-2.0 / steps)
+        steps, m = inputs.shape
+        n = states.shape[1]
+        violation = self.violation(states)
+        outer = (self.constraints[:, :, None] * self.constraints[:, None]).reshape(-1, n * n)
+        hessians = np.zeros((steps + 1, n + m, n + m))
+        hessians[:, :n, :n] = ((violation != 0) @ outer / steps).reshape(-1, n, n)
+        hessians[:, n:, n:] = np.diag(self.input_sizes**-2.0 / steps)
         hessians[-1, :n, :n] += self.final.T @ self.final
-        gradients[:, :n], gradients[:-1, n:] = excess @ self.fences / steps, inputs / self.limits**2 / steps
+        gradients = np.zeros((steps + 1, n + m))
+        gradients[:, :n] = violation @ self.constraints / steps
+        gradients[:-1, n:] = inputs / self.input_sizes**2 / steps
         gradients[-1, :n] += self.final.T @ self.final @ (states[-1] - self.goal)
         return hessians, gradients
 
@@ -58,34 +67,40 @@ class Cost:
 class Optimiser:
     """One model, compiled for any number of problems."""
 
-    def __init__(self, step: Callable[[Node, Node], Node], states: int, inputs: int) -> None:
-        x, u = ops.input("x", states), ops.input("u", inputs)
-        self._step = Tape(function := Graph([x, u], {"next": step(x, u)}))
-        state, fraction = ops.state("state", np.zeros(states)), ops.input("fraction")
-        offset, limits = ops.input("offset", inputs), ops.input("limits", inputs)
+    def __init__(self, step: Function, states: int, inputs: int) -> None:
+        x = ops.input("x", states)
+        u = ops.input("u", inputs)
+        function = Graph([x, u], {"next": step(x, u)})
+        self._jacobians = Jacobians(function)
+
+        state = ops.state("state", np.zeros(states))
+        fraction = ops.input("fraction")
+        ends = ops.input("range", 2 * inputs)
+        offset = ops.input("offset", inputs)
         gain = ops.input("gain", inputs * states)
-        command = ops.clip(u + fraction * offset + gain @ (state - x), -limits, limits)
-        graph = Graph(
-            [fraction, limits, x, u, offset, gain],
+        command = ops.clip(u + fraction * offset + gain @ (state - x), ends[:inputs], ends[inputs:])
+        rollout = Graph(
+            [fraction, ends, x, u, offset, gain],
             {"state": state, "input": command},
             {state: function(state, command)},
         )
-        self._rollout = Tape(graph, lanes=len(FRACTIONS))
+        self._rollout = Tape(rollout, lanes=len(FRACTIONS))
 
     def optimise(self, cost: Cost, start: Array, guess: Array) -> tuple[Array, Array, float]:
         """States, inputs and their cost, from a guess of inputs[steps, inputs]."""
-        (steps, m), n = guess.shape, len(start)
-        states, inputs = np.tile(start, (steps + 1, 1)), guess
+        steps, m = guess.shape
+        n = len(start)
+        at_rest = np.tile(start, (steps + 1, 1))
         states, inputs, value = self._best(
-            cost, states, inputs, np.zeros((steps, m)), np.zeros((steps, m, n))
+            cost, at_rest, guess, np.zeros((steps, m)), np.zeros((steps, m, n))
         )
         damping = 0.0
         for _ in range(MOST_ITERATIONS):
             hessians, gradients = cost.expansion(states, inputs)
             hessians[:, n:, n:] *= 1 + damping
-            slopes = jacobians(self._step, np.hstack([states[:-1], inputs]))
+            slopes = self._jacobians(np.hstack([states[:-1], inputs]))
             gains, offsets, fall = backward_pass(
-                slopes, hessians, gradients, -cost.limits - inputs, cost.limits - inputs
+                slopes, hessians, gradients, cost.lowest - inputs, cost.highest - inputs
             )
             if not 2 * fall * (1 + damping) > CONVERGED * value or damping > 1e8:
                 break
@@ -103,7 +118,8 @@ class Optimiser:
         self, cost: Cost, states: Array, inputs: Array, offsets: Array, gains: Array
     ) -> tuple[Array, Array, float]:
         plan = np.hstack([states[:-1], inputs, offsets, gains.reshape(len(gains), -1)])
-        run = self._rollout.run([FRACTIONS[:, None, None], cost.limits[None, None], plan[None]], states[0])
+        ends = np.append(cost.lowest, cost.highest)
+        run = self._rollout.run([FRACTIONS[:, None, None], ends[None, None], plan[None]], states[0])
         tried = np.concatenate([run["state"], run.state[:, None]], axis=1)
         with np.errstate(over="ignore", invalid="ignore"):
             values = cost(tried, run["input"])

@@ -1,94 +1,15 @@
-"""Sampled linear systems: gains from Riccati equations, the modes that defeat them, and loop margins."""
+"""Linear loops: the modes that defeat a design, and margins."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy.linalg import matrix_balance, schur, solve_discrete_are
+from scipy.linalg import matrix_balance
 
-from rigloop.extras import import_extra
-from rigloop.system import Channel, System
-from rigloop_codegen import ops
-from rigloop_codegen.errors import CheckError, UserError
-from rigloop_codegen.graph import Graph
+from rigloop.estimation.riccati import ON_CIRCLE
+from rigloop.system.linear import FREQUENCIES_RAD, Linear
 from rigloop_codegen.operations import Array
 
-ON_CIRCLE = 1e-7  # a pole this near the unit circle does not decay
 HIDDEN = 1e-7  # singular value, after scaling, below which a mode is out of reach
-FREQUENCIES_RAD = np.geomspace(1e-4, np.pi, 400)  # a sample
-
-
-@dataclass(frozen=True)
-class Linear:
-    """x+ = a x + b u, y = c x + d u"""
-
-    a: Array
-    b: Array
-    c: Array
-    d: Array
-    dt_s: float
-
-    def response(self, frequencies_rad: Array = FREQUENCIES_RAD) -> Array:
-        """[frequency, output, input], at frequencies in radians a sample."""
-        triangle, basis = self._schur
-        points, pushes = np.exp(1j * frequencies_rad), basis.conj().T @ self.b
-        states = np.zeros((len(triangle), pushes.shape[1], len(points)), complex)
-        for i in reversed(range(len(triangle))):  # back-substitution, at all frequencies at once
-            later = np.tensordot(triangle[i, i + 1 :], states[i + 1 :], 1)
-            states[i] = (pushes[i, :, None] + later) / (points - triangle[i, i])
-        return np.asarray(np.tensordot(self.c @ basis, states, 1).transpose(2, 0, 1) + self.d)
-
-    @cached_property
-    def _schur(self) -> tuple[Array, Array]:
-        triangle, basis = schur(self.a, output="complex")
-        return triangle, basis
-
-    def to_control(self) -> Any:
-        """As python-control's `StateSpace`."""
-        return import_extra("control", "control").ss(self.a, self.b, self.c, self.d, self.dt_s)
-
-    def system(self, inputs: Sequence[str], outputs: Sequence[str]) -> System:
-        x, u = ops.state("state", np.zeros(len(self.a))), ops.input("input", len(inputs))
-        graph = Graph([u], {"outputs": self.c @ x + self.d @ u}, {x: self.a @ x + self.b @ u})
-        channels = (tuple(map(Channel, names)) for names in (inputs, outputs))
-        return System(graph, next(channels), next(channels), self.dt_s, "linear", {}, ("state",))
-
-
-def from_control(model: Any, dt_s: float | None = None) -> System:
-    """A python-control system, with its signals' names. A continuous one is held over `dt_s`."""
-    sampled = import_extra("control", "control").ss(model)
-    if sampled.isctime(strict=True) and dt_s:
-        sampled = sampled.sample(dt_s)
-    if isinstance(sampled.dt, bool) or not sampled.dt or (dt_s and sampled.dt != dt_s) or not sampled.nstates:
-        raise UserError(f"The system needs a state and one sample time, not {sampled.dt} and dt_s={dt_s}.")
-    linear = Linear(sampled.A, sampled.B, sampled.C, sampled.D, float(sampled.dt))
-    return linear.system(model.input_labels, model.output_labels)
-
-
-def lqr(a: Array, b: Array, q: Array, r: Array) -> tuple[Array, Array]:
-    """K of u = -K x, and the cost's matrix. The closed loop is checked, since a root need not stabilise."""
-    try:
-        cost = solve_discrete_are(a, b, q, r)
-    except (np.linalg.LinAlgError, ValueError) as error:
-        raise CheckError(
-            f"The Riccati equation has no stabilising solution ({error}). Check the weights."
-        ) from error
-    gain = np.linalg.solve(r + b.T @ cost @ b, b.T @ cost @ a)
-    if not is_stable(a - b @ gain):
-        raise CheckError("The Riccati solution leaves a mode undamped. Give every free coordinate a weight.")
-    return gain, cost
-
-
-def kalman(a: Array, c: Array, process: Array, noise: Array) -> Array:
-    """L of the filter x += L (y - c x), for these covariances."""
-    spread = lqr(a.T, c.T, process, noise)[1]
-    return np.asarray(np.linalg.solve(c @ spread @ c.T + noise, c @ spread).T)
-
-
-def is_stable(a: Array) -> bool:
-    return bool(np.abs(np.linalg.eigvals(a)).max(initial=0) < 1 - ON_CIRCLE)
 
 
 def hidden_mode(a: Array, b: Array, names: Sequence[str], dt_s: float) -> str | None:

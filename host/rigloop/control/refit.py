@@ -1,162 +1,160 @@
 """Refines a known plant's rough parameters from logs, which may have been recorded in closed loop.
 
-It minimises the errors of a Kalman predictor, which stays stable when the plant is not.
+It minimises the innovations of a Kalman predictor, which stays stable when the plant is not.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import lru_cache
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import least_squares
 
-from rigloop.control.linear import kalman
-from rigloop.control.regulator import process_noise
-from rigloop.control.robustness import KNOWN_PARAMETERS, delay_weights
+from rigloop.control.settings import Settings
 from rigloop.control.setup import Setup
+from rigloop.estimation.kalman import Observer, process_variances
 from rigloop.logs import Log
-from rigloop.logs.log import require_step, require_units
-from rigloop.system.plant import Plant
+from rigloop.logs.log import require_step
+from rigloop.loop.task import Task
+from rigloop.models.data import Data
+from rigloop.models.training import Effort, Piece, Problem, solve
+from rigloop.plants import Plant
+from rigloop.system.delay import tap
+from rigloop.system.dynamics import Dynamics
 from rigloop_codegen import ops
-from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.errors import CheckError, UserError
 from rigloop_codegen.graph import Graph, spans
 from rigloop_codegen.operations import Array
 
-DOUBT = 0.4  # of each rough parameter's logarithm
-DISTURBANCES = (0.03, 0.008, 0.002)  # shares of the inputs' limits: each fit trusts the model more
-LONGEST_DELAY = 2  # samples beyond the present estimate
-SKIPPED_ROWS, FEWEST_ROWS = 30, 200
-DETERMINED = 100.0  # times the prior's information
-NUDGE = 1e-4
-LANES = 16  # about as many as a plant has parameters
-WORST_MISFIT = 0.3  # of a sensor's spread
+
+@dataclass(frozen=True)
+class Refitting:
+    doubt: float = 0.4  # deviation of each rough parameter's logarithm
+    disturbances: tuple[float, ...] = (0.03, 0.008, 0.002)  # of the inputs: each fit trusts the model more
+    longest_delay: int = 2  # samples beyond the present estimate
+    delay_step: float = 0.25  # samples; a wrong delay has minima of its own, so each fit starts from the best
+    skipped_rows: int = 30  # while the predictor settles
+    fewest_rows: int = 200
+    iterations: int = 25
+    determined: float = 100.0  # times the prior's information
+    worst_misfit: float = 0.3  # of a sensor's spread
 
 
-def refit(setup: Setup, logs: Sequence[Log]) -> Plant:
+REFITTING = Refitting()
+FACTORS = "logarithms of the factors, in doubts"
+DELAY = "delay"
+INSIDE = 1e-3  # samples from a whole delay, at which its slope has a kink
+
+
+def refit(rough: Plant | None, task: Task, settings: Settings, logs: Sequence[Log]) -> Plant:
     """The plant with fitted parameters and delay, and the covariance of what the logs determine."""
-    plant, known = setup.source, setup.model.outputs
-    # Accelerations mislead an IMU's tilt, in step with the commands. Its rate is sound.
-    sensors = [name for name in known if not (setup.objective.readings[name].drifts and f"d{name}" in known)]
-    if not isinstance(plant, Plant) or setup.prompt.states != plant.state_names:
+    setup = Setup.of(rough, task, settings) if rough else None
+    if not (rough and setup) or setup.dropped:
         raise UserError(
             "--refit takes a plant made of equations, and a goal for its positions. Otherwise use `fit`."
         )
-    pieces = [piece for log in logs for piece in log.cut(log.gaps()) if len(piece) >= FEWEST_ROWS]
+    # Accelerations mislead an IMU's tilt, in step with the commands. Its rate is sound.
+    has_rate = {sensor.rate_of for sensor in setup.task.sensors}
+    sensors = [each.name for each in setup.task.sensors if not (each.drifts and each.name in has_rate)]
+    dynamics = setup.model.dynamics(setup.dt_s).measuring(sensors)
+    pieces = _pieces(logs, dynamics)
+    taps = math.ceil(setup.delay) + REFITTING.longest_delay
+    free = dynamics.parameters.is_free
+    if not free.any():
+        raise UserError(f"{rough.name} has no parameter to refit. Give it some, or use `fit`.")
+
+    plant = rough
+    factors = np.zeros(free.sum())
+    for disturbance in REFITTING.disturbances:
+        observer = _observer(Setup.of(plant, task, settings), sensors, disturbance)
+        graph = _predictor(dynamics, observer, setup.goal[: len(dynamics.states)], factors, taps)
+        delay, spread = _best_delay(_problem(graph, pieces, 1.0, taps), taps)
+        problem = _problem(graph.with_values({DELAY: delay}), pieces, 1 / spread, taps)
+        solution = solve(problem, Effort(REFITTING.iterations), "lm")
+        factors = solution.graph.by_name[FACTORS].data
+        values = rough.graph.parameter_values
+        values[free] *= np.exp(REFITTING.doubt * factors)
+        assert solution.information is not None
+        place = spans(solution.graph.parameters)[FACTORS]
+        plant = replace(
+            rough,
+            graph=rough.graph.with_values(values),
+            delay_s=float(solution.graph.by_name[DELAY].data[0]) * setup.dt_s,
+            covariance=_covariance(values, free, solution.information[place, place]),
+        )
+
+    left = _spread(problem, solution.graph.parameter_values) * spread
+    moved = np.vstack([piece.outputs for piece in pieces]).std(axis=0)
+    for name in np.compress(~(left < REFITTING.worst_misfit * moved), sensors):
+        raise CheckError(
+            f"{rough.name} cannot predict {name} in this log. Record with --excite, and check the signs "
+            "with `check`."
+        )
+    return plant
+
+
+def _pieces(logs: Sequence[Log], dynamics: Dynamics) -> list[Piece]:
+    """The predictor reads the sensors and the commands, and should give the sensors."""
+    for log in logs:
+        require_step(log, dynamics.dt_s, "the rig")
+    logs = [log.in_units([*dynamics.inputs, *dynamics.outputs], "the rig") for log in logs]
+    data = Data.of(logs, dynamics.input_names, dynamics.output_names)
+    pieces = [Piece(np.hstack([y, u]), y) for u, y in data.pieces if len(y) >= REFITTING.fewest_rows]
     if not pieces:
-        raise UserError(f"{logs[0].source} has no {FEWEST_ROWS} rows in a row. Record for longer.")
-    rig, names = setup.objective.rig, [*sensors, *plant.input_names]
-    channels = [*rig.sensor_channels, *rig.actuator_channels]
-    for piece in pieces:
-        require_step(piece, setup.model.dt_s, "the rig")
-        require_units(piece, [each for each in channels if each.name in names], "the rig")
-    tables = [piece.columns(names) for piece in pieces]
-    fit = _Fit(plant, tables, math.ceil(setup.delay) + LONGEST_DELAY)
-    for disturbance in DISTURBANCES:
-        fit.improve(
-            _predictor(Setup.of(fit.plant(setup.model.dt_s), setup.objective), sensors, fit.taps, disturbance)
-        )
-    moved = np.vstack(tables)[:, : len(sensors)].std(axis=0)
-    for name, left, whole in zip(sensors, fit.spread, moved, strict=True):
-        if not left < WORST_MISFIT * whole:
-            raise CheckError(
-                f"{plant.name} cannot predict {name} in this log. Record with --excite, and check the "
-                "signs with `check`."
-            )
-    return fit.plant(setup.model.dt_s)
+        raise UserError(f"{logs[0].source} has no {REFITTING.fewest_rows} rows in a row. Record for longer.")
+    return pieces
 
 
-class _Fit:
-    """A point has the logarithms of the free parameters' factors, in units of DOUBT, and then the delay."""
-
-    def __init__(self, rough: Plant, tables: list[Array], taps: int) -> None:
-        self._rough, self._tables, self.taps = rough, tables, taps
-        self._free = (rough.graph.parameter_values != 0) & ~np.isin(list(rough.parameters), KNOWN_PARAMETERS)
-        self._point = np.zeros(self._free.sum() + 1)
-        self._information = np.eye(self._free.sum())
-        self.spread = np.empty(0)  # of each sensor's surprises
-
-    def improve(self, tape: Tape) -> None:
-        """A wrong delay has minima of its own, so the first fit starts from several."""
-        delays = [self._point[-1]] if self.spread.size else np.arange(0.02, self.taps, 0.5)
-        fits = [self._from(tape, np.append(self._point[:-1], delay)) for delay in delays]
-        self._point, self._information, self.spread = min(fits, key=lambda fit: np.log(fit[2]).sum())
-
-    def _from(self, tape: Tape, start: Array) -> tuple[Array, Array, Array]:
-        def spread(point: Array) -> Array:
-            return np.asarray(self._surprises(tape, point[None])[0].std(axis=0) + 1e-12)
-
-        @lru_cache(1)
-        def residuals(point: tuple[float, ...]) -> tuple[Array, Array]:
-            """With their slopes, which the tape's other lanes give for nothing."""
-            points = point + NUDGE * np.eye(len(point) + 1, len(point), -1)
-            surprises = (self._surprises(tape, points) / weights).reshape(len(points), -1)
-            values = np.hstack([surprises, points[:, :-1]])
-            return values[0], (values[1:] - values[0]).T / NUDGE
-
-        weights = spread(start)
-        bounds = np.array([[-5, 5]] * (len(start) - 1) + [[0, self.taps - 2 * NUDGE]]).T
-        fit = least_squares(
-            lambda x: residuals(tuple(x))[0],
-            start,
-            lambda x: residuals(tuple(x))[1],
-            bounds,
-            "dogbox",  # the default method only creeps towards a bound, where a delay of 0 lies
-            ftol=1e-3,
-            max_nfev=60,
-        )
-        return fit.x, fit.jac[:, :-1].T @ fit.jac[:, :-1], spread(fit.x)
-
-    def plant(self, dt_s: float) -> Plant:
-        # Parameters that trade against one another leave the motion unchanged, so they add no doubt about it.
-        values = self._values(self._point[None])[0]
-        information, directions = np.linalg.eigh(self._information)
-        root = np.zeros((len(values), len(information)))
-        root[self._free] = (
-            DOUBT * values[self._free, None] * directions * (information > DETERMINED) / np.sqrt(information)
-        )
-        graph, delay_s = self._rough.graph.with_values(values), float(self._point[-1]) * dt_s
-        return replace(self._rough, graph=graph, delay_s=delay_s, covariance=root @ root.T)
-
-    def _values(self, points: Array) -> Array:
-        values = np.tile(self._rough.graph.parameter_values, (len(points), 1))
-        values[:, self._free] *= np.exp(DOUBT * points[:, :-1])
-        return values
-
-    def _surprises(self, tape: Tape, points: Array) -> Array:
-        """[point, row, sensor]"""
-        places = spans(tape.graph.parameters)
-        parameters = np.tile(tape.graph.parameter_values, (len(points), 1))
-        parameters[:, [places[name].start for name in self._rough.parameters]] = self._values(points)
-        parameters[:, places["delay weights"]] = delay_weights(points[:, -1:], self.taps + 1)
-        runs = [tape.run(rows[None], per_lane=parameters).outputs[:, SKIPPED_ROWS:] for rows in self._tables]
-        return np.asarray(np.nan_to_num(np.concatenate(runs, axis=1), nan=1e6).clip(-1e6, 1e6))
+def _observer(setup: Setup, sensors: list[str], disturbance: float) -> Observer:
+    rows = [setup.task.names.index(name) for name in sensors]
+    plant = setup.delay_free_linear
+    variances = process_variances(plant, disturbance * setup.authority)
+    return Observer.steady(replace(plant, c=plant.c[rows]), variances, setup.noise[rows] ** 2)
 
 
-def _predictor(setup: Setup, names: list[str], taps: int, disturbance: float) -> Tape:
-    """From the sensors and the inputs to the sensors' surprises."""
-    plant = setup.source
-    assert isinstance(plant, Plant)
-    n, m, rows = len(plant.states), len(plant.inputs), [setup.model.outputs.index(name) for name in names]
-    prompt = setup.prompt.linear(setup.goal[:n], setup.holding)
-    process, noise = process_noise(setup, disturbance)[:n], setup.noise[rows] ** 2
-    gain = kalman(prompt.a, prompt.c[rows], np.diag(process), np.diag(noise))
-    sensors, inputs = ops.input("sensors", len(names)), ops.input("inputs", m)
-    state, started = ops.state("estimate", np.zeros(n)), ops.state("started", 0)
-    first = [
-        sensors[names.index(name)] if name in names else x
-        for name, x in zip(plant.state_names, setup.goal, strict=False)
-    ]
-    predicted = ops.select(started, state, ops.concat(first))
-    surprise = (
-        sensors - plant.part("outputs")(predicted, inputs)[[plant.output_names.index(name) for name in names]]
+def _predictor(dynamics: Dynamics, observer: Observer, start: Array, factors: Array, taps: int) -> Graph:
+    """From the readings and the commands to the readings that were expected."""
+    readings = ops.input("readings", len(dynamics.outputs))
+    commands = ops.input("commands", len(dynamics.inputs))
+    prediction = ops.state("prediction", start)
+    started = ops.state("started", 0)
+    estimate, innovation = observer.correct(dynamics, prediction, readings, commands, started)
+    acting = tap(ops.delay(commands, taps + 1, "past"), commands.size, ops.parameter(DELAY, 0), (0, taps))
+    updates = {prediction: dynamics.step(estimate, acting), started: ops.constant(1)}
+    graph = Graph([readings, commands], {"expected": readings - innovation}, updates)
+
+    scaled = iter(ops.exp(REFITTING.doubt * ops.parameter(FACTORS, factors)))
+    pairs = zip(dynamics.parameters.nodes, dynamics.parameters.is_free, strict=True)
+    return graph.rewritten(
+        {node: node.data * (next(scaled) if is_free else ops.constant(1)) for node, is_free in pairs}
     )
-    weights, past = ops.parameter("delay weights", np.zeros(taps + 1)), ops.delay(inputs, taps + 1, "past")
-    onward = plant.advance(
-        predicted + gain @ surprise, [ops.matmul(weights, past, 1, taps + 1, m)], prompt.dt_s
-    )
-    graph = Graph(
-        [sensors, inputs], {"surprise": surprise}, {state: onward, started: 1}, plant.graph.parameters
-    )
-    return Tape(graph, lanes=LANES, per_lane=[node.name for node in graph.parameters])
+
+
+def _problem(graph: Graph, pieces: list[Piece], weights: Array | float, taps: int) -> Problem:
+    bounds = {FACTORS: (-5.0, 5.0), DELAY: (INSIDE, taps - INSIDE)}
+    return Problem(graph, pieces, weights, skip=REFITTING.skipped_rows, bounds=bounds, prior={FACTORS: 1.0})
+
+
+def _spread(problem: Problem, parameters: Array) -> Array:
+    """The RMS of each sensor's residuals."""
+    with np.errstate(all="ignore"):
+        squares = np.square(problem.residuals(parameters, problem.starts)).sum(axis=(0, 1))
+    return np.asarray(np.sqrt(np.nan_to_num(squares, nan=np.inf) / problem.rows).clip(1e-12, 1e12))
+
+
+def _best_delay(problem: Problem, taps: int) -> tuple[float, Array]:
+    """With the spread that it leaves. The likelihood falls with the sum of the spreads' logarithms."""
+    tried = []
+    for delay in np.arange(INSIDE, taps, REFITTING.delay_step).tolist():
+        values = problem.graph.parameter_values
+        values[spans(problem.graph.parameters)[DELAY]] = delay
+        tried.append((delay, _spread(problem, values)))
+    return min(tried, key=lambda each: np.log(each[1]).sum())
+
+
+def _covariance(values: Array, free: Array, information: Array) -> Array:
+    """Parameters that trade against one another leave the motion unchanged, so they add no doubt about it."""
+    strengths, directions = np.linalg.eigh(information + np.eye(len(information)))
+    root = np.zeros((len(values), len(strengths)))
+    root[free] = REFITTING.doubt * values[free, None] * directions
+    root *= (strengths > REFITTING.determined) / np.sqrt(np.maximum(strengths, 1))
+    return root @ root.T

@@ -1,30 +1,36 @@
 """A model matched to a rig, trimmed and linearised at the goal."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from rigloop.control.linear import Linear
-from rigloop.control.objective import Objective
-from rigloop.control.sampled import Sampled
-from rigloop.system import Channel, System
-from rigloop.system.plant import Plant
+from rigloop.control.pairing import matched
+from rigloop.control.settings import Settings
+from rigloop.loop.task import Task, ranges
+from rigloop.system.dynamics import Dynamics, Origin
+from rigloop.system.linear import Linear
+from rigloop.system.matching import Matched
+from rigloop.system.motion import DynamicModel
+from rigloop.system.recurrence import STEP_TOLERANCE
 from rigloop_codegen.errors import CheckError, UserError
 from rigloop_codegen.operations import Array
 
-TRIM_ITERATIONS = 40
-GOAL_WEIGHT = 1e-3  # against being at rest: a goal is typed, and may miss the equilibrium a little
+MAX_STATES = 600
 DEFAULT_DELAY = 0.5  # samples, where none was identified: the time that the controller takes to compute
 WHOLE = 0.05  # samples; a delay this near a whole number is taken as that
+TRIM_GUESSES = (0.5, 0.85, 0.15)  # shares of the actuators' ranges, after no drive at all
 
 
 @dataclass(frozen=True)
 class Setup:
-    objective: Objective
-    source: Plant | System  # with the rig's names
-    prompt: Sampled  # without the delay
-    model: Sampled  # its outputs are the sensors that the controller reads
+    task: Task  # with the sensors that the controller reads
+    settings: Settings
+    model: Matched
+    dropped: list[int]  # the model's states that the design leaves out
+    delay_free: Dynamics
+    dynamics: Dynamics  # with past commands as further states
     delay: float  # samples
     start: Array  # states
     goal: Array
@@ -32,166 +38,181 @@ class Setup:
     linear: Linear
 
     @staticmethod
-    def of(source: Plant | System, objective: Objective) -> "Setup":
-        rig, settings, source = objective.rig, objective.settings, matched(source, objective)
-        dt_s = rig.dt_s if isinstance(source, Plant) else source.dt_s or rig.dt_s
-        if abs((ticks := dt_s * rig.rate_hz) / max(round(ticks), 1) - 1) > 0.01:
-            raise UserError(
-                f"The model's step of {dt_s:g} s is no whole number of the rig's ticks of {rig.dt_s:g} s. "
-                f"Fit it again with --resample {rig.rate_hz:g}."
-            )
-        dt_s = round(ticks) * rig.dt_s
-        prompt, has_direct_term = _reduced(replace(Sampled.of(source, dt_s), dt_s=dt_s), objective)
-        is_identified = not isinstance(source, Plant) or source.covariance is not None
-        delay = getattr(source, "delay_s", 0.0) / dt_s if is_identified else DEFAULT_DELAY
-        delay = delay if settings.delay_s is None else settings.delay_s / dt_s
-        delay = round(delay) if abs(delay - round(delay)) < WHOLE else delay
-        model = prompt.delayed(delay, int(has_direct_term))
-        goal, holding = trim(model, objective, {**_limited(model, objective), **rig.goal})
-        _check_trim(model, objective, goal, holding)
-        start = (
-            _posed(model, rig.start) if isinstance(source, Plant) else trim(model, objective, rig.start)[0]
+    def of(source: DynamicModel, task: Task, settings: Settings) -> "Setup":
+        model = matched(source, task, settings.channels)
+        whole = model.dynamics(_step_s(model, task), smooth=True)
+        _check_size(len(whole.states))
+        dropped, sensors, has_direct_term = _useful_parts(whole, task)
+        delay_free = whole.without(dropped).measuring(sensors)
+        delay = _delay(whole, settings)
+        _check_size(len(delay_free.states) + len(whole.inputs) * math.ceil(delay))
+        dynamics = delay_free.with_delay_states(delay, int(has_direct_term))
+
+        # A position that the goal leaves open stays where it starts.
+        free = [
+            each.name for each in dynamics.outputs if each.is_bounded and each.name in dynamics.state_names
+        ]
+        goal, holding = trim(
+            dynamics, task, {name: task.start.get(name, 0.0) for name in free} | dict(task.goal)
         )
+        if fault := _trim_fault(dynamics, task, task.goal, goal, holding):
+            raise CheckError(fault)
+        start = start_of(dynamics, task)
+        linear = dynamics.linearise(goal, holding)
         return Setup(
-            objective, source, prompt, model, delay, start, goal, holding, model.linear(goal, holding)
+            task.sensing(sensors),
+            settings,
+            model,
+            dropped,
+            delay_free,
+            dynamics,
+            delay,
+            start,
+            goal,
+            holding,
+            linear,
         )
 
     @property
-    def limits(self) -> Array:
-        return self.objective.input_limits(self.model.inputs)
+    def dt_s(self) -> float:
+        return self.dynamics.dt_s
+
+    @property
+    def ranges(self) -> tuple[Array, Array]:
+        """The lowest and the highest commands."""
+        return ranges(self.dynamics.inputs)
+
+    @property
+    def authority(self) -> Array:
+        """Half of each actuator's range."""
+        low, high = self.ranges
+        return np.asarray((high - low) / 2)
 
     @property
     def scales(self) -> Array:
-        return np.array([self.objective.scale(name) for name in self.model.outputs])
+        return np.array([self.task.scale(name) for name in self.task.names])
 
     @property
     def noise(self) -> Array:
-        deviations = np.array([self.objective.readings[name].deviation for name in self.model.outputs])
+        deviations = np.array([sensor.deviation for sensor in self.task.sensors])
         return np.asarray(np.where(deviations > 0, deviations, 1e-3 * self.scales))
 
     @property
     def goal_outputs(self) -> Array:
-        return np.asarray(self.model(self.goal[None], self.holding[None])[1][0])
+        return np.asarray(self.dynamics(self.goal[None], self.holding[None])[1][0])
+
+    @property
+    def delay_free_linear(self) -> Linear:
+        return self.delay_free.linearise(self.goal[: len(self.delay_free.states)], self.holding)
 
     @property
     def must_travel(self) -> bool:
         return not np.allclose(self.start, self.goal, atol=1e-3)
 
     @property
-    def wrapping(self) -> list[int]:
-        """The states that are angles, and mean the same after a turn."""
-        readings = self.objective.readings
-        return [
-            i
-            for i, name in enumerate(self.model.states)
-            if name in self.model.outputs and readings[name].wraps
-        ]
+    def turns(self) -> dict[int, float]:
+        """For each sensed state that means the same after a whole turn, that turn."""
+        sensed = self.dynamics.output_names
+        return {
+            i: each.turn for i, each in enumerate(self.dynamics.states) if each.name in sensed and each.wraps
+        }
+
+    def coarse(self, stride: int) -> Dynamics:
+        """Free of the delay, and with steps that are this many samples long."""
+        return self.model.dynamics(stride * self.dt_s, smooth=True).without(self.dropped)
 
 
-def matched(source: Plant | System, objective: Objective) -> Plant | System:
-    """With the rig's names for its channels: as `[design] channels` says, or in order if no name agrees."""
-    rig = objective.rig
-    names = {theirs: ours for ours, theirs in objective.settings.channels.items()}
-    positions = (
-        source.output_names[: len(source.states) // 2] if isinstance(source, Plant) else source.output_names
-    )
-    sensors = [name for name, reading in objective.readings.items() if not reading.speed_of]
-    for theirs, ours in ((source.input_names, rig.actuator_names), (positions, sensors)):
-        agrees = any(names.get(name, name) in (*objective.readings, *ours) for name in theirs)
-        if len(theirs) == len(ours) and not agrees:
-            names |= dict(zip(theirs, ours, strict=True))
-    if isinstance(source, Plant):
-        names = {f"d{theirs}": f"d{ours}" for theirs, ours in names.items()} | names
-
-    def renamed(channels: Sequence[Channel]) -> tuple[Channel, ...]:
-        return tuple(replace(channel, name=names.get(channel.name, channel.name)) for channel in channels)
-
-    source = replace(source, inputs=renamed(source.inputs), outputs=renamed(source.outputs))
-    source = replace(source, states=renamed(source.states)) if isinstance(source, Plant) else source
-    remedy = 'Pair them in rig.toml: [design] channels = { rig_name = "model_name" }.'
-    if not source.inputs or not set(source.input_names) <= set(rig.actuators):
-        raise UserError(
-            f"The model's inputs are {source.input_names}, and the rig's actuators "
-            f"{rig.actuator_names}. {remedy}"
-        )
-    if missing := [name for name in rig.goal if name not in source.output_names]:
-        raise UserError(
-            f"[goal] names {missing[0]}, and the model's outputs are {source.output_names}. {remedy}"
-        )
-    return source
-
-
-def trim(model: Sampled, objective: Objective, wanted: Mapping[str, float]) -> tuple[Array, Array]:
-    """The state and inputs at rest that come nearest to the wanted outputs, by Gauss-Newton."""
-    n, names = len(model.states), [name for name in wanted if name in model.outputs]
-    rows = [*range(n), *(n + model.outputs.index(name) for name in names)]
-    weights = np.array([1 / model.dt_s] * n + [GOAL_WEIGHT / objective.scale(name) for name in names])
-    point = np.append(_posed(model, wanted), np.zeros(len(model.inputs)))
-    fractions = np.array([[0], [1], [0.5], [0.2], [0.05]])
-
-    def errors(points: Array) -> Array:
-        values = np.hstack(model(points[:, :n], points[:, n:]))[:, rows]
-        targets = np.hstack([points[:, :n], np.tile([wanted[k] for k in names], (len(points), 1))])
-        return np.asarray((values - targets) * weights)
-
-    for _ in range(TRIM_ITERATIONS):
-        slopes = model.jacobians(point[None, :n], point[None, n:])[0, rows]
-        slopes[:n, :n] -= np.eye(n)
-        step = np.linalg.lstsq(np.nan_to_num(slopes) * weights[:, None], errors(point[None])[0], 1e-10)[0]
-        trials = point - fractions * step
-        if not (best := int(np.nan_to_num(np.sum(errors(trials) ** 2, axis=1), nan=np.inf).argmin())):
-            break
-        point = trials[best]
-    return point[:n], point[n:]
-
-
-def _posed(model: Sampled, values: Mapping[str, float]) -> Array:
-    return np.array(
-        [values.get(name, default) for name, default in zip(model.states, model.default_state, strict=True)]
+def start_of(dynamics: Dynamics, task: Task) -> Array:
+    """A black box has no state to name, so it starts at rest as near to `[start]` as it can."""
+    return (
+        trim(dynamics, task, task.start)[0]
+        if dynamics.origin is Origin.FITTED
+        else dynamics.settled(task.start)
     )
 
 
-def _limited(model: Sampled, objective: Objective) -> dict[str, float]:
-    """A position that the goal leaves open stays where it starts."""
-    return {
-        name: objective.rig.start.get(name, 0.0)
-        for name in model.outputs
-        if objective.readings[name].is_bounded and name in model.states
-    }
+def trim(dynamics: Dynamics, task: Task, wanted: Mapping[str, float]) -> tuple[Array, Array]:
+    """The state and the inputs at rest with these outputs.
+
+    A force that goes as its command squared has no slope at 0, so other commands are tried after that.
+    """
+    low, high = ranges(dynamics.inputs)
+    scales = {name: task.scale(name) for name in wanted if name in dynamics.output_names}
+    first = dynamics.trim(wanted, scales, np.clip(0, low, high))
+    if _trim_fault(dynamics, task, wanted, *first):
+        for share in TRIM_GUESSES:
+            other = dynamics.trim(wanted, scales, low + share * (high - low))
+            if not _trim_fault(dynamics, task, wanted, *other):
+                return other
+    return first
 
 
-def _reduced(model: Sampled, objective: Objective) -> tuple[Sampled, bool]:
-    """Keeps the useful sensors, and drops positions that run freely under a goal for a speed."""
-    readings, goal = objective.readings, objective.rig.goal
-    linear = model.linear(
-        _posed(model, goal) + 0.1, np.full(len(model.inputs), 0.9) * objective.input_limits(model.inputs)
-    )
-    seen = dict(zip(model.outputs, linear.c != 0, strict=True))
-    direct = {name for name, row in zip(model.outputs, linear.d, strict=True) if row.any()}
-    is_inert = np.abs(linear.a - np.eye(len(linear.a))).max(axis=0) < 1e-8
-    speeds = {readings[name].speed_of for name in goal}
-    dropped = [
-        i for i, name in enumerate(model.states) if is_inert[i] and name in speeds and name not in goal
-    ]
-    usable = [name for name in model.outputs if name in readings and not seen[name][dropped].any()]
-    sensors = [
-        name for name in usable if name in goal or not (name in direct or readings[name].speed_of in usable)
-    ]
-    return model.without(dropped).measuring(sensors), bool(direct & set(sensors))
-
-
-def _check_trim(model: Sampled, objective: Objective, state: Array, inputs: Array) -> None:
-    following, outputs = (rows[0] for rows in model(state[None], inputs[None]))
-    for name, value in zip(model.outputs, outputs, strict=True):
-        has_goal = name in objective.rig.goal
-        is_off = has_goal and not abs(objective.errors(name, value)) < objective.tolerance(name)
-        if is_off or not np.allclose(following, state, 1e-5, 1e-5):
-            raise CheckError(
+def _trim_fault(
+    dynamics: Dynamics, task: Task, wanted: Mapping[str, float], state: Array, inputs: Array
+) -> str:
+    following, outputs = (rows[0] for rows in dynamics(state[None], inputs[None]))
+    is_at_rest = np.allclose(following, state, 1e-5, 1e-5)
+    for name, value in zip(dynamics.output_names, outputs, strict=True):
+        is_off = name in wanted and name in task.goal and not abs(value - wanted[name]) < task.tolerance(name)
+        if is_off or not is_at_rest:
+            return (
                 f"The model cannot rest at the goal: it would have {name} at {value:.4g}. Change [goal], "
                 "or check that the log and the rig share their zeros."
             )
-    for name, value, limit in zip(model.inputs, inputs, objective.input_limits(model.inputs), strict=True):
-        if abs(value) >= limit:
-            raise CheckError(
-                f"Holding the goal takes {name} = {value:.4g}, and its limit is {limit:g}. Change [goal]."
+    for actuator, value in zip(dynamics.inputs, inputs, strict=True):
+        if not (actuator.low < value < actuator.high or abs(value) < 1e-9 * (actuator.high - actuator.low)):
+            limit = actuator.high if value >= actuator.high else actuator.low
+            return (
+                f"Holding the goal takes {actuator.name} = {value:.4g}, and its limit is {limit:g}. "
+                "Change [goal]."
             )
+    return ""
+
+
+def _step_s(model: DynamicModel, task: Task) -> float:
+    step_s = model.own_step_s or task.tick_s
+    ticks = step_s / task.tick_s
+    if abs(ticks / max(round(ticks), 1) - 1) > STEP_TOLERANCE:
+        raise UserError(
+            f"The model's step of {step_s:g} s is no whole number of the rig's ticks of {task.tick_s:g} s. "
+            f"Fit it again with --resample {1 / task.tick_s:g}."
+        )
+    return round(ticks) * task.tick_s
+
+
+def _check_size(states: int) -> None:
+    if states > MAX_STATES:
+        raise UserError(
+            f"With its delay the model has {states} states, and design takes {MAX_STATES}. Fit one with "
+            "--model ss, or lower the rate."
+        )
+
+
+def _delay(dynamics: Dynamics, settings: Settings) -> float:
+    delay = DEFAULT_DELAY if dynamics.origin is Origin.KNOWN else dynamics.delay_s / dynamics.dt_s
+    if settings.delay_s is not None:
+        delay = settings.delay_s / dynamics.dt_s
+    return round(delay) if abs(delay - round(delay)) < WHOLE else delay
+
+
+def _useful_parts(dynamics: Dynamics, task: Task) -> tuple[list[int], list[str], bool]:
+    """The positions that run freely under a goal for their speed, and so are dropped; the sensors that tell
+    something; and whether an input reaches one of those at once.
+    """
+    low, high = ranges(dynamics.inputs)
+    # Away from rest, where a slope may vanish by symmetry.
+    linear = dynamics.linearise(dynamics.posed(task.goal) + 0.1, low + 0.95 * (high - low))
+    is_inert = np.abs(linear.a - np.eye(len(linear.a))).max(axis=0) < 1e-8
+    running = {task.channels[name].rate_of for name in task.goal} - task.goal.keys()
+    dropped = [i for i, name in enumerate(dynamics.state_names) if is_inert[i] and name in running]
+
+    names = dynamics.output_names
+    usable = [
+        name
+        for name, row in zip(names, linear.c, strict=True)
+        if name in task.names and not row[dropped].any()
+    ]
+    direct = {name for name, row in zip(names, linear.d, strict=True) if row.any()}
+    repeats = {each.name for each in task.sensors if each.is_difference and each.rate_of in usable}
+    sensors = [name for name in usable if name in task.goal or name not in direct | repeats]
+    return dropped, sensors, bool(direct & set(sensors))

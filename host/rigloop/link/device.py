@@ -14,10 +14,12 @@ from rigloop.link.excitation import Excitation, commands_for
 from rigloop.link.port import LinkError, Port
 from rigloop.link.recording import ENDINGS, Recorder, Recording, names_a_channel
 from rigloop.link.run import ACTIVE, Commands, Run, reason_name
-from rigloop.link.setpoints import TUNABLE, SetpointSource, parse_setpoints
+from rigloop.link.setpoints import SetpointSource, parse_setpoints
 from rigloop.link.tunables import Tunables
 from rigloop.rig import Rig
+from rigloop.rig.models import load_estimator, sensed_channels
 from rigloop.system import Channel, System
+from rigloop.system.system import SETPOINT
 from rigloop_codegen.errors import CheckError, UserError, suggest
 from rigloop_codegen.operations import Array
 from rigloop_proto import messages
@@ -35,12 +37,12 @@ class Device:
         self.port, self.rig, self.controller = port, rig, controller
         self.agent = Agent(port)
         self.messages: list[tuple[str, float]] = []  # from rl_debug; the latest thousand
-        self.notify: Callable[[str], None] = logger.info
+        self.notify: Callable[[str], object] = logger.info
         self.agent.on_debug = self._take_debug
         self.agent.reply_s += rig.dt_s
         self.description = self.agent.connect()
-        self.sensors = [Channel(channel.name, channel.unit) for channel in self.description.sensors]
-        self.actuators = [Channel(channel.name, channel.unit) for channel in self.description.actuators]
+        self.sensors = sensed_channels(rig, load_estimator(rig))
+        self.actuators = rig.actuator_channels
         self._tunables = (
             Tunables(self.agent, controller, self.description.structure_hash) if controller else None
         )
@@ -88,10 +90,28 @@ class Device:
         """From a controller of the same structure, or by name. Also during a run."""
         self.tunables.write(values)
 
-    def run(self, seconds: float, **options: object) -> Recording:
+    def run(
+        self,
+        seconds: float,
+        *,
+        controller: bool | None = None,
+        excite: Excitation | str | ArrayLike | Commands | None = None,
+        setpoint: SetpointSource | None = None,
+        every: int = 1,
+        output: PathLike | None = None,
+        watch: bool = False,
+    ) -> Recording:
         """A whole run, with the options of `start`. A fault does not raise: see the result's `ok`."""
         try:
-            self.start(seconds, **options)  # type: ignore[arg-type]
+            self.start(
+                seconds,
+                controller=controller,
+                excite=excite,
+                setpoint=setpoint,
+                every=every,
+                output=output,
+                watch=watch,
+            )
             self.wait()
         finally:
             recording = self.stop() if self._run else None
@@ -117,13 +137,13 @@ class Device:
         controlled = not watch and (self.controller is not None if controller is None else controller)
         plan = self._plan(seconds, every, controller=controlled, watch=watch, driven=excite is not None)
         commands = (
-            None if excite is None else commands_for(excite, self.rig, self.sensor_names, seconds, controlled)
+            None if excite is None else commands_for(excite, self.rig, self.sensors, seconds, controlled)
         )
         setpoints = None
         if setpoint is not None:
             if not (controlled and self.controller):
                 raise UserError("A set-point needs a controller. Give one with --controller.")
-            setpoints = parse_setpoints(setpoint, self.controller)
+            setpoints = parse_setpoints(setpoint, self.controller, seconds)
         extra = [Channel(f"setpoint_{name}") for name in setpoints.names] if setpoints else []
         self._prepare(watch)
         recorder = Recorder([*self.sensors, *self.actuators, *extra], self.rig.rate_hz, every, output)
@@ -134,7 +154,7 @@ class Device:
                 recorder,
                 commands,
                 setpoints,
-                lambda v: self.tunables.write({TUNABLE: v}),
+                lambda v: self.tunables.write({SETPOINT: v}),
             )
         except BaseException:
             recorder.close()
@@ -171,7 +191,7 @@ class Device:
         """Waits for the rig to be at rest, and takes that for `[start]`."""
         self._make_idle()
         self._greetings = self.agent.greetings
-        zeroed = [name for name, sensor in self.rig.sensors.items() if getattr(sensor, "zero", None)]
+        zeroed = [name for name, sensor in self.rig.sensors.items() if sensor.zeroed_by]
         if zeroed:
             self.notify(f"Zeroing {', '.join(zeroed)}: leave the rig at rest at its start.")
         run = Run(self.agent, self.rig, Recorder(self.sensors + self.actuators, self.rig.rate_hz, 1))
@@ -266,9 +286,7 @@ class Device:
         was_reset = self.agent.greetings != self._greetings
         if was_reset and self._tunables:
             self._tunables.restore()
-        if not watch and any(
-            getattr(sensor, "zero", None) or sensor.kind == "as5600" for sensor in self.rig.sensors.values()
-        ):
+        if not watch and any(sensor.loses_place for sensor in self.rig.sensors.values()):
             if was_reset and not was_moved:
                 raise CheckError(
                     "The device was reset, and lost its zero. Put the rig at its start, and call zero()."

@@ -6,15 +6,15 @@ its gain. A weak feedback keeps that sensor centred, and the signal grows or shr
 
 import math
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
-from itertools import cycle
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rigloop.link.run import Commands, row_ticks
+from rigloop.link.run import Commands, NoResponseError, row_ticks
 from rigloop.link.waveforms import WAVEFORMS, Band
 from rigloop.rig import Rig
+from rigloop_codegen.channels import Channel
 from rigloop_codegen.errors import UserError, suggest
 from rigloop_codegen.operations import Array
 
@@ -22,14 +22,29 @@ AMPLITUDE, AMPLITUDE_BESIDE_CONTROLLER = 0.8, 0.25  # shares of the actuators' l
 MAX_ROWS = 2**21  # after which the signal repeats
 OPEN_ENDED_S = 600.0
 
-# Positions are in half ranges from the middle of the limits, and commands in shares of their limits.
-RAMP_S, MOVED = 1.5, 0.01
-PULSE_S, PULSE_TRAVEL = 0.12, 0.08
-CENTRING_RAD_S, BRAKING_RAD_S = 3.0, 6.0
-FIRST_RMS_ACCELERATION = 4.0
-ROOMY, CROWDED, BRAKING = 0.3, 0.55, 0.65
-HORIZON_S = 0.2
-GROWTH_PER_S, DECAY_PER_S = 0.4, 3.0
+
+@dataclass(frozen=True)
+class Caution:
+    """Positions are in half ranges from the middle of the limits, and commands in shares of their limits."""
+
+    ramp_s: float = 1.5  # to full drive, in the search for a sign
+    moved: float = 0.01  # ends that search
+    pulse_s: float = 0.12  # in which a gain is measured
+    pulse_travel: float = 0.08  # ends a pulse early
+    centring_rad_s: float = 3.0  # the feedback's natural frequency
+    braking_rad_s: float = 6.0  # and that near a limit
+    first_acceleration: float = 4.0  # RMS, with which the signal starts
+    horizon_s: float = 0.2  # a position counts where it will be this much later
+    roomy: float = 0.3  # below this reach the signal grows
+    crowded: float = 0.55  # above this it shrinks
+    braking: float = 0.65
+    growth_per_s: float = 0.4
+    decay_per_s: float = 3.0
+    blind_s: float = 2.0  # a zeroed sensor with limits that has not moved a count by then is not counting
+    blind_ticks: int = 50  # and no sooner, on a slow rig
+
+
+CAUTION = Caution()
 
 
 def check_amplitude(share: float) -> None:
@@ -39,7 +54,7 @@ def check_amplitude(share: float) -> None:
 
 @dataclass(frozen=True)
 class Excitation:
-    """`amplitude` is the largest share of an actuator's limit that the signal takes."""
+    """`amplitude` is the largest share of an actuator's limit that it takes, with probes and feedback."""
 
     kind: str = "multisine"
     amplitude: float | None = None
@@ -67,7 +82,7 @@ class Excitation:
 def commands_for(
     excite: Excitation | str | ArrayLike | Commands,
     rig: Rig,
-    sensors: Sequence[str],
+    sensors: Sequence[Channel],
     seconds: float | None,
     controlled: bool,
 ) -> Commands:
@@ -91,79 +106,127 @@ def commands_for(
 
 @dataclass
 class Axis:
-    """A sensor with limits."""
+    """A sensor with limits, as the excitation sees it."""
 
+    channel: Channel
     column: int
-    middle: float
-    half_range: float
+    home: float | None = None  # the position from which room is counted, if not from the middle
     position: float = 0.0
     speed: float = 0.0
 
+    def follow(self, before: list[float], now: list[float]) -> None:
+        half_range = (self.channel.high - self.channel.low) / 2
+        self.position = (now[self.column] - self.channel.low) / half_range - 1
+        self.speed = (now[self.column] - before[self.column]) / half_range / (now[0] - before[0])
+
     @property
     def reach(self) -> float:
-        return max(abs(self.position), abs(self.position + HORIZON_S * self.speed))
+        """0 at home, and 1 at a limit."""
+        home = self.home or 0.0
+        ways = (self.position - home, self.position + CAUTION.horizon_s * self.speed - home)
+        return max(abs(way) / max(1 - math.copysign(1, way) * home, 1e-9) for way in ways)
 
 
 @dataclass
 class Lever:
-    """An actuator, and the axis that it moves at `gain` times its command."""
+    """An actuator, and the axis that it moves at `gain` times its command.
 
-    limit: float
+    Commands are counted from `idle` in units of `size`, and the cap keeps them from `low` to `high`.
+    """
+
+    idle: float
+    size: float
+    low: float
+    high: float
     level: float = 0.0  # of the signal
     steady: float = 0.0  # the probe or the feedback
     axis: Axis | None = None
     gain: float = 0.0
 
+    @staticmethod
+    def of(actuator: Channel, amplitude: float, is_added: bool) -> "Lever":
+        if is_added:  # to a controller, which leaves room either way
+            return Lever(0.0, (actuator.high - actuator.low) / 2, -amplitude, amplitude)
+        idle = min(max(0.0, actuator.low), actuator.high)
+        size = max(actuator.high - idle, idle - actuator.low)
+        return Lever(
+            idle, size, amplitude * (actuator.low - idle) / size, amplitude * (actuator.high - idle) / size
+        )
+
+    @property
+    def is_two_way(self) -> bool:
+        return self.low < 0 < self.high
+
+    def commands(self, signal: list[float]) -> list[float]:
+        """For a signal from -1 to 1. Without a feedback to centre it, that spans the whole range."""
+        middle = 0.0 if self.axis else (self.high + self.low) / 2 / max(self.high, -self.low)
+        base = self.steady + self.level * middle
+        swing = self.level * (1 - abs(middle))
+        return [self.idle + self.size * min(max(base + swing * each, self.low), self.high) for each in signal]
+
     def centre(self) -> None:
+        """A PD law that gives the axis the poles s^2 + 1.5 omega s + omega^2."""
         if self.axis:
-            omega = BRAKING_RAD_S if self.axis.reach > BRAKING else CENTRING_RAD_S
+            omega = CAUTION.braking_rad_s if self.axis.reach > CAUTION.braking else CAUTION.centring_rad_s
             wanted = -omega * (omega * self.axis.position + 1.5 * self.axis.speed) / self.gain
             self.steady = min(max(wanted, -1), 1)
 
 
 class Exciter:
     def __init__(
-        self, excitation: Excitation, rig: Rig, sensors: Sequence[str], seconds: float, controlled: bool
+        self, excitation: Excitation, rig: Rig, sensors: Sequence[Channel], seconds: float, controlled: bool
     ) -> None:
-        signal = excitation.signal(rig, seconds)
-        self._signal, self._rms = signal, np.sqrt(np.mean(signal**2, axis=0)).tolist()
+        self._signal = excitation.signal(rig, seconds)
+        self._rms = np.sqrt(np.mean(self._signal**2, axis=0)).tolist()
         self._amplitude = excitation.amplitude or (AMPLITUDE_BESIDE_CONTROLLER if controlled else AMPLITUDE)
-        self._levers = [Lever(actuator.limit) for actuator in rig.actuators.values()]
-        self._axes = [
-            Axis(1 + sensors.index(name), (low + high) / 2, (high - low) / 2)
-            for name, (low, high) in rig.limits.items()
-            if math.isfinite(high - low)
-        ]
+        self._levers = [Lever.of(each, self._amplitude, controlled) for each in rig.actuator_channels]
+        self._axes = [Axis(each, 1 + i) for i, each in enumerate(sensors) if each.is_bounded]
+        probed = [lever for lever in self._levers if lever.is_two_way and self._axes and not controlled]
+        counting = {name for name, sensor in rig.sensors.items() if sensor.zeroed_by and probed}
+        self._unmoved = [axis for axis in self._axes if axis.channel.name in counting]
+        self._first: list[float] | None = None
+        self._blind_s = max(CAUTION.blind_s * len(probed), CAUTION.blind_ticks * rig.dt_s)
+        self._is_one_way = not any(lever.is_two_way for lever in self._levers)
         self._time_s = self._elapsed_s = 0.0
-        self._script = self._excite(probes=bool(self._axes) and not controlled)
-        if not self._axes or controlled:
+        self._script = self._excite(probed)
+        if not probed:
             next(self._script)
 
     def __call__(self, ticks: range, recent: list[list[float]]) -> list[float]:
         if len(recent) == 2 and recent[1][0] > self._time_s:
-            before, now = recent
-            self._elapsed_s, self._time_s = now[0] - self._time_s, now[0]
-            for axis in self._axes:
-                axis.position = (now[axis.column] - axis.middle) / axis.half_range
-                axis.speed = (now[axis.column] - before[axis.column]) / axis.half_range / (now[0] - before[0])
+            self._observe(*recent)
             next(self._script)
         first = ticks.start // ticks.step
-        rows = self._signal.take(np.arange(first, first + len(ticks)), axis=0, mode="wrap")
-        return [
-            lever.limit * (lever.steady + lever.level * value)
-            for lever, value in zip(cycle(self._levers), rows.ravel().tolist())
-        ]
+        columns = self._signal.take(np.arange(first, first + len(ticks)), axis=0, mode="wrap").T.tolist()
+        commands = map(Lever.commands, self._levers, columns)
+        return [value for row in zip(*commands, strict=True) for value in row]
 
-    def _excite(self, probes: bool) -> Generator[None]:
-        for lever in self._levers if probes else ():
+    def _observe(self, before: list[float], now: list[float]) -> None:
+        self._elapsed_s = now[0] - self._time_s
+        self._time_s = now[0]
+        for axis in self._axes:
+            axis.follow(before, now)
+            if self._is_one_way and axis.home is None:  # nothing pulls such a rig to the middle
+                axis.home = axis.position
+        if self._unmoved:
+            if self._first is None:
+                self._first = before
+            self._unmoved = [each for each in self._unmoved if now[each.column] == self._first[each.column]]
+            if self._unmoved and self._time_s > self._blind_s:
+                raise NoResponseError(self._unmoved[0].channel.name)
+
+    def _excite(self, probed: Sequence[Lever]) -> Generator[None]:
+        for lever in probed:
             yield from self._probe(lever)
         for lever, rms in zip(self._levers, self._rms, strict=True):
-            gentle = FIRST_RMS_ACCELERATION / (abs(lever.gain) * rms) if lever.axis and rms else math.inf
+            gentle = CAUTION.first_acceleration / (abs(lever.gain) * rms) if lever.axis and rms else math.inf
             lever.level = min(self._amplitude, gentle)
         while True:
             yield
             reach = max((axis.reach for axis in self._axes), default=0.0)
-            pace = GROWTH_PER_S if reach < ROOMY else -DECAY_PER_S if reach > CROWDED else 0.0
+            pace = CAUTION.growth_per_s * (reach < CAUTION.roomy) - CAUTION.decay_per_s * (
+                reach > CAUTION.crowded
+            )
             for lever in self._levers:
                 lever.centre()
                 lever.level = min(max(lever.level * math.exp(pace * self._elapsed_s), 1e-3), self._amplitude)
@@ -175,28 +238,38 @@ class Exciter:
 
     def _probe(self, lever: Lever) -> Generator[None]:
         free = [axis for axis in self._axes if all(other.axis is not axis for other in self._levers)]
-        origins, began_s = [axis.position for axis in free], self._time_s
+        origins = [axis.position for axis in free]
+        began_s = self._time_s
         moves = [0.0]
-        while free and max(map(abs, moves)) < MOVED and self._time_s - began_s < RAMP_S:
-            share = (self._time_s - began_s) / RAMP_S
+        while free and max(map(abs, moves)) < CAUTION.moved and self._time_s - began_s < CAUTION.ramp_s:
+            share = (self._time_s - began_s) / CAUTION.ramp_s
             lever.steady = (share + 0.05) ** 2 / 1.1  # slow at first, for light rigs
             yield from self._pause()
             moves = [axis.position - origin for axis, origin in zip(free, origins, strict=True)]
         move = max(moves, key=abs)
-        if abs(move) >= MOVED:
-            axis, strength = free[moves.index(move)], min(2 * lever.steady, 1.0)
-            direction = -math.copysign(1, move * axis.position) if abs(axis.position) > ROOMY else -1.0
+        if abs(move) >= CAUTION.moved:
+            axis = free[moves.index(move)]
+            strength = min(2 * lever.steady, lever.high, -lever.low)
+            direction = (
+                -math.copysign(1, move * axis.position) if abs(axis.position) > CAUTION.roomy else -1.0
+            )
             gains = []
             for command in (direction * strength, -direction * strength):
                 gains.append((yield from self._pulse(lever, axis, command, math.copysign(1, move * command))))
-            lever.axis, lever.gain = axis, math.copysign(max(*gains, FIRST_RMS_ACCELERATION), move)
+            lever.axis = axis
+            lever.gain = math.copysign(max(*gains, CAUTION.first_acceleration), move)
         lever.steady = 0.0
 
     def _pulse(self, lever: Lever, axis: Axis, command: float, way: float) -> Generator[None, None, float]:
         """The most that the speed rose, for each second and unit of command."""
-        position, speed, began_s, gain = axis.position, axis.speed, self._time_s, 0.0
+        start = replace(axis)
+        began_s = self._time_s
+        gain = 0.0
         lever.steady = command
-        while self._time_s - began_s < PULSE_S - 1e-9 and way * (axis.position - position) < PULSE_TRAVEL:
+        while (
+            self._time_s - began_s < CAUTION.pulse_s - 1e-9
+            and way * (axis.position - start.position) < CAUTION.pulse_travel
+        ):
             yield from self._pause()
-            gain = max(gain, way * (axis.speed - speed) / (abs(command) * (self._time_s - began_s)))
+            gain = max(gain, way * (axis.speed - start.speed) / (abs(command) * (self._time_s - began_s)))
         return gain

@@ -1,7 +1,7 @@
 """Gentle pulses on one actuator, for bring-up.
 
-Each pulse is followed by its opposite, so a rig whose sensors are dead does not travel far. The pulses
-grow until the sensors answer clearly.
+Each pulse is followed by its opposite, where the range has one, so a rig whose sensors are dead does not
+travel far. The pulses grow until the sensors answer clearly.
 """
 
 from collections.abc import Mapping
@@ -34,10 +34,13 @@ def send_pulses(device: Device, actuator: str, quanta: Mapping[str, float], larg
     """`quanta` has the smallest change that each channel of interest can show."""
     rig, width = device.rig, pulse_ticks(device.rig.rate_hz)
     count = max(int(np.log(largest_share / FIRST_SHARE) / np.log(GROWTH)), 0) + 1
-    sizes = rig.actuators[actuator].limit * largest_share / GROWTH ** np.arange(count)[::-1]
-    commands = np.outer(
-        np.kron(sizes, np.repeat([0, 0, 1, -1], width)), np.equal(rig.actuator_names, actuator)
-    )
+    low, high = rig.actuators[actuator].range
+    is_two_way = low < 0 < high
+    idle = min(max(0, low), high)
+    reach = min(high, -low) if is_two_way else low + high - 2 * idle
+    sizes = reach * largest_share / GROWTH ** np.arange(count)[::-1]
+    pulses = idle + np.kron(sizes, np.repeat([0, 0, 1, -1 if is_two_way else 0], width))
+    commands = np.outer(pulses, np.equal(rig.actuator_names, actuator))
     steps = np.array(list(quanta.values()))
     room = np.array([MAX_TRAVEL * np.ptp(rig.limits.get(name, (0, np.inf))) for name in quanta])
 

@@ -33,6 +33,10 @@ ENDINGS = {
     "brown_out": "The device was reset by a brown-out. Give the motors a supply of their own.",
     "reset": "The device was reset. Check its supply, and keep motor wires away from it.",
     "power_on": "The device was reset by a loss of power. Check its supply.",
+    "no_response": "{channel} did not answer the drive, or went the wrong way. Check that it is plugged in, "
+    "that nothing is stuck, and its sign with `rigloop check`.",
+    "saturated": "The fixed-point model of {channel} left the range that it was calibrated for. Use float, "
+    "or calibrate on a log with a wider range.",
     "link_lost": "The link was lost. The device stops its motors when it hears nothing. Check the cable.",
 }
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -21,6 +22,10 @@ ACTIVE = (messages.STATE_ARMING, messages.STATE_RUNNING, messages.STATE_WATCHING
 DRIVE_VALUES = 9  # that fit a frame
 SHORTEST_QUEUE_S = 0.035
 LONGEST_STRIDE_S = 0.04
+
+
+class NoResponseError(Exception):
+    """Raised by `Commands` to end a run. Its argument is the sensor that does not answer."""
 
 
 def reason_name(reason: int) -> str:
@@ -49,6 +54,7 @@ class Run:
         self._next_setpoint = 0
         self._greetings, self._started_s = agent.greetings, agent.port.now_s()
         self._link_lost = self._primed = False
+        self._silent = ""
         timeout_s = rig.safety.host_timeout_s
         self._row_ticks = row_ticks(rig)
         self._valid_ticks = max(math.ceil(0.8 * timeout_s * rig.rate_hz), 3)
@@ -89,6 +95,10 @@ class Run:
                     self._give_up_arming()
         except LinkError:
             self._link_lost = self.agent.greetings == self._greetings
+        except NoResponseError as silence:
+            self._silent = silence.args[0]
+            with suppress(LinkError):  # the streamed command then expires
+                self.agent.call(stop=messages.Stop())
 
     def _stream(self) -> None:
         if self.commands:
@@ -172,6 +182,9 @@ class Run:
             return Recording(channels, rows, "link_lost", lost=lost)
         reason = reason_name(status.reason)
         about = channels[status.channel].name if names_a_channel(reason) else ""
+        if self._silent:
+            reason = "no_response"
+            about = self._silent
         if agent.greetings == self._greetings:
             lost += max(-((self.recorder.next_tick % 2**32 - agent.tick) // self.recorder.every), 0)
         return Recording(channels, rows, reason, about, lost, status.missed_ticks, status.worst_tick_us / 1e6)

@@ -3,17 +3,17 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rigloop.files import PathLike
 from rigloop.logs import read_log
 from rigloop.system import System
+from rigloop.system.system import SETPOINT
 from rigloop_codegen.errors import UserError, suggest
 from rigloop_codegen.operations import Array
 
-TUNABLE = "setpoint"  # a controller's vector over the channels in its info["setpoints"]
 SetpointSource = PathLike | Mapping[str, float | Mapping[float, float]]
 
 
@@ -26,17 +26,17 @@ class Setpoints:
     values: Array
 
 
-def parse_setpoints(source: SetpointSource, controller: System) -> Setpoints:
+def parse_setpoints(source: SetpointSource, controller: System, seconds: float | None = None) -> Setpoints:
     """From steps such as "speed=50,80@2.5", a log with a column for each, or {name: {time: value}}."""
-    names = list(controller.info.get("setpoints", ()))
-    if not names or TUNABLE not in controller.graph.by_name:
+    names = list(controller.setpoints)
+    if not names or SETPOINT not in controller.graph.by_name:
         raise UserError(
             "The controller has no set-point. Leave out --setpoint, or make one with `rigloop design`."
         )
     if isinstance(source, Mapping):
         steps = {n: dict(v) if isinstance(v, Mapping) else {0.0: float(v)} for n, v in source.items()}
     elif os.path.isfile(source):  # noqa: PTH113  (Path's raises on a list too long for a file's name)
-        steps = _from_log(source, names)
+        steps = _from_log(source, controller, seconds)
     else:
         steps = _from_text(str(source), names[0])
     for name, changes in steps.items():
@@ -46,18 +46,24 @@ def parse_setpoints(source: SetpointSource, controller: System) -> Setpoints:
             raise UserError(f"The set-points of {name} need finite values, at times from 0 on.")
     times_s = np.unique([0.0, *(time_s for changes in steps.values() for time_s in changes)])
     columns = []
-    for name, default in zip(names, controller.graph.by_name[TUNABLE].data, strict=True):
+    for name, default in zip(names, controller.graph.by_name[SETPOINT].data, strict=True):
         when, what = np.transpose(sorted(({0.0: default} | steps.get(name, {})).items()))
         columns.append(what[np.searchsorted(when, times_s, side="right") - 1])
     return Setpoints(names, times_s, np.transpose(columns))
 
 
-def _from_log(path: PathLike, names: list[str]) -> dict[str, dict[float, float]]:
+def _from_log(path: PathLike, controller: System, seconds: float | None) -> dict[str, dict[float, float]]:
     log = read_log(path)
+    names = controller.setpoints
     columns = {name: column for name in names for column in (name, f"setpoint_{name}") if column in log.names}
     if not columns:
         raise UserError(f"{path} has no column for a set-point. Name one {' or '.join(names)}.")
-    return {n: dict(zip(log.time_s, log.columns([c])[:, 0], strict=True)) for n, c in columns.items()}
+    wanted = [replace(each, name=columns[each.name]) for each in controller.inputs if each.name in columns]
+    log = log.in_units(wanted, "the controller")
+    times_s = log.time_s
+    if not 0 <= times_s[0] < (seconds or np.ptp(times_s)):  # stamps of another clock than the run's
+        times_s = np.round(times_s - times_s[0], 6)
+    return {n: dict(zip(times_s, log.columns([c])[:, 0], strict=True)) for n, c in columns.items()}
 
 
 def _from_text(text: str, name: str) -> dict[str, dict[float, float]]:

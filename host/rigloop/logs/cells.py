@@ -61,7 +61,7 @@ def decimal_mark(cells: Sequence[str]) -> str | None:
 def ambiguous(place: str, cell: str) -> UserError:
     return UserError(
         f"{place}: {cell!r} could have a decimal mark or a thousands separator. "
-        "Name the decimal mark with --decimal , or --decimal ."
+        "Name the decimal mark, a comma or a point, with --decimal."
     )
 
 

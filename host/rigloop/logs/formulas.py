@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -63,7 +63,7 @@ def evaluate(formula: str, channels: Mapping[str, Array], time_s: Callable[[], A
     try:
         with np.errstate(all="ignore"):
             return None if tree is None else np.asarray(value(tree), dtype=np.float64)
-    except (LookupError, TypeError, ValueError):
+    except (LookupError, OverflowError, TypeError, ValueError):
         return None
 
 
@@ -77,10 +77,10 @@ def _parsed(formula: str, names: tuple[str, ...]) -> tuple[ast.expr | None, list
         return f"_{len(used) - 1}"
 
     choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    text = re.sub(rf"(?<![\w.])(?:{choices})(?![\w(])", placeholder, formula).strip()
+    text = re.sub(rf"(?<![\w.])(?:{choices})(?!\w|\s*\()", placeholder, formula).strip()
     try:
         return (ast.parse(text, mode="eval").body if used and len(text) <= MAX_CHARACTERS else None), used
-    except SyntaxError:
+    except (SyntaxError, ValueError):
         return None, used
 
 
@@ -91,7 +91,16 @@ def split_names(names: Names) -> list[str]:
 
 
 def reads_future(formula: str) -> bool:
-    return bool(re.search(r"\bnext\(", formula))
+    return bool(re.search(r"\bnext[\s)]*\(", formula))
+
+
+def spans_rows(formula: str) -> bool:
+    """Whether it reads other rows, so that its meaning depends on the time between them."""
+    return bool(re.search(r"\b(?:next|previous|diff|rate)[\s)]*\(", formula))
+
+
+def channels_read(formula: str, channels: Iterable[str]) -> list[str]:
+    return _parsed(formula, tuple(channels))[1]
 
 
 def _unwrapped(angles: Array) -> Array:

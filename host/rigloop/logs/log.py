@@ -1,20 +1,20 @@
 """One recording."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from rigloop.logs.formulas import evaluate
-from rigloop.logs.table import differ_in_size
+from rigloop.logs.formulas import channels_read, evaluate, spans_rows
+from rigloop.units import SAME, match
 from rigloop_codegen.channels import Channel
 from rigloop_codegen.errors import UserError, suggest
 from rigloop_codegen.operations import Array
 
-RATE_TOLERANCE = 0.1
+RATE_TOLERANCE = 0.01  # twice what a ceramic resonator may be off by
 ROUND_STEP_SHARE, LOST_ROW_STEPS = 0.005, 1.9
 GAP_STEPS = 5  # a step this many times the median is a gap in the recording
 
@@ -78,13 +78,73 @@ class Log:
         """The usual step. Coarse stamps bias the median, as `millis()` at 300 Hz gives 3, 3, 4."""
         if len(self.time_s) < 2:
             raise UserError(f"{self.source} has a single row, so it has no time step. Record for longer.")
-        median_s, steps = median_step_s([self]), np.diff(self.time_s)
+        steps = np.diff(self.time_s)
+        median_s = median_step_s([self])
+        shortest_s = float(np.quantile(steps, 0.1))
+        if 0 < shortest_s < median_s / 1.5 and _are_multiples(steps / shortest_s):  # most rows were lost
+            median_s = float(f"{np.median(steps[steps < 1.5 * shortest_s]):.6g}")
         mean_s = float(steps[steps < LOST_ROW_STEPS * median_s].mean()) if median_s > 0 else median_s
         return median_s if abs(mean_s - median_s) <= ROUND_STEP_SHARE * median_s else float(f"{mean_s:.4g}")
 
     def unit(self, name: str) -> str:
         """Of a channel, under either of its names. A formula has none."""
         return self.units.get(self.aliases.get(name, name), "")
+
+    def channel(self, name: str) -> Channel:
+        """A channel, or a formula."""
+        is_logged = name in self.channels or name in self.aliases or name == "time"
+        return Channel(name, self.unit(name), formula=dict(self.derived).get(name, "" if is_logged else name))
+
+    def sources(self, names: Iterable[str]) -> list[Channel]:
+        """The logged channels that these channels or formulas are computed from."""
+        formulas = dict(self.derived)
+        known = [*self.channels, *self.aliases]
+        pending = list(names)
+        found = []
+        seen = set()
+        while pending:
+            name = pending.pop(0)
+            if name not in seen:
+                seen.add(name)
+                if name in known and name not in formulas:
+                    found.append(Channel(name, self.unit(name)))
+                else:
+                    pending += channels_read(formulas.get(name, name), known)
+        return found
+
+    def depends_on_step(self, names: Iterable[str]) -> bool:
+        """Whether a formula among them, or a derived channel, reads other rows."""
+        return any(map(spans_rows, self.formulas(names)))
+
+    def formulas(self, names: Iterable[str]) -> list[str]:
+        """These names, and the formulas of the derived channels that they use."""
+        texts = list(names)
+        for name, formula in reversed(self.derived):
+            if any(name in channels_read(text, self.channels) for text in texts):
+                texts.append(formula)
+        return texts
+
+    def in_units(self, channels: Iterable[Channel], owner: str) -> "Log":
+        """With these channels in their owner's units, and the derived ones computed from that."""
+        log = self
+        for channel in channels:
+            name = self.aliases.get(channel.name, channel.name)
+            convert = match(Channel(name, log.unit(name)), self.source, channel, owner)
+            if convert != SAME:
+                converted = {**log.channels, name: convert(log[name])}
+                log = replace(log, channels=converted, units={**log.units, name: channel.unit})
+        return log if log is self else log.rederived()
+
+    def rederived(self) -> "Log":
+        """With its derived channels computed anew, from its rows as they now are."""
+        names = [name for name, _ in self.derived]
+        # One that took a logged channel's place cannot be computed again.
+        again = [
+            (n, f)
+            for n, f in self.derived
+            if n not in channels_read(f, self.channels) and names.count(n) == 1
+        ]
+        return replace(self.derive(again), derived=self.derived)
 
     def columns(self, names: Iterable[str], rows: slice = slice(None)) -> Array:
         """Finite values[rows, names]."""
@@ -136,16 +196,22 @@ class Log:
 
     def stretches(self, names: Sequence[str]) -> list["Log"]:
         """As `select`, between the gaps, and without the rows in which a formula reaches across one."""
-        if not (gaps := self.gaps()).size:
+        if not self.gaps().size:
             return [self.select(names)]
         # The values are the whole log's, so that an unwrapped angle keeps its turns.
         whole = replace(self, channels={**self.channels, **{name: self[name] for name in names}})
-        pairs = zip((part.derive(self.derived) for part in self.cut(gaps)), whole.cut(gaps), strict=True)
-        found = [part.take(alone.span(names)).select(names) for alone, part in pairs if alone._has_row(names)]
-        return found or [self.select(names)]
+        return [whole.take(rows).select(names) for _, rows in self.between_gaps(names)] or [
+            self.select(names)
+        ]
 
-    def _has_row(self, names: Sequence[str]) -> bool:
-        return not np.isnan([self[name] for name in names]).any(axis=0).all()
+    def between_gaps(self, names: Sequence[str]) -> Iterator[tuple[slice, slice]]:
+        """The rows from each gap to the next, and those of them in which all the channels have a value."""
+        edges = [0, *self.gaps().tolist(), len(self)]
+        for start, stop in pairwise(edges):
+            alone = self.take(slice(start, stop)).rederived() if len(edges) > 2 else self
+            if len(edges) == 2 or not np.isnan([alone[name] for name in names]).any(axis=0).all():
+                rows = alone.span(names)
+                yield slice(start, stop), slice(start + rows.start, start + rows.stop)
 
     def gaps(self) -> Array:
         """The rows that follow a gap in time."""
@@ -159,6 +225,11 @@ class Log:
         return [self.take(slice(*ends)) for ends in pairwise(edges)] if len(edges) > 2 else [self]
 
 
+def sources_of(logs: Iterable[Log]) -> list[str]:
+    """The files that they came from, each once."""
+    return list(dict.fromkeys(log.source for log in logs))
+
+
 def median_step_s(logs: Sequence[Log]) -> float:
     """Rounded to the digits that the stamps hold, which for Unix times end at a microsecond."""
     steps = np.concatenate([log.time_s[1:] - log.time_s[:-1] for log in logs])
@@ -168,13 +239,10 @@ def median_step_s(logs: Sequence[Log]) -> float:
     return float(f"{round(median_s, -math.ceil(math.log10(resolution_s))) or median_s:.9g}")
 
 
-def require_units(log: Log, channels: Iterable[Channel], owner: str) -> None:
-    for channel in channels:
-        if differ_in_size(unit := log.unit(channel.name), channel.unit):
-            raise UserError(
-                f"{log.source} has {channel.name!r} in {unit}, and {owner} in {channel.unit}. "
-                f"Convert it to {channel.unit}."
-            )
+def _are_multiples(steps: Array) -> bool:
+    """Whether they are whole numbers, of more than the two sizes that coarse stamps give."""
+    whole = np.rint(steps)
+    return bool(np.mean(np.abs(steps - whole) < 0.1) > 0.95 and np.mean(whole >= 3) > 0.05)
 
 
 def require_step(log: Log, dt_s: float, owner: str) -> None:

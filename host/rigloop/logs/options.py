@@ -1,16 +1,52 @@
 """How to read a log where the file does not say, and the limits on its size."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, TypedDict, TypeVar, get_args, get_type_hints
 
 from rigloop.logs.formulas import split_names
 from rigloop_codegen.errors import UserError, suggest
 
 MAX_FILE_BYTES = 2**32
 MAX_VALUES = 2**29
+MAX_RESAMPLED_VALUES = 2**25  # its filter holds several copies
 MAX_CHANNELS = 10_000
 MAX_LINE_CHARACTERS = 2**20
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+class LogKeywords(TypedDict, total=False):
+    """The fields of `LogOptions`, as the keywords of any function that reads logs. None is the default."""
+
+    time: str | None
+    time_unit: str | None
+    dt: float | None
+    names: Sequence[str] | None
+    variables: Sequence[str] | None
+    delimiter: str | None
+    decimal: str | None
+    encoding: str | None
+    skip_bad_lines: bool | None
+    reflow: bool | None
+    missing: str | None
+    split: str | None
+    rows: str | None
+    derive: Sequence[str] | None
+    resample: float | None
+
+
+def spell_out(function: Function) -> Function:
+    """Shows `**keywords: Unpack[..]` as the keywords themselves, in `help` and a notebook's completion."""
+    signature = inspect.signature(function)
+    *own, unpacked = signature.parameters.values()
+    keywords = get_type_hints(get_args(unpacked.annotation)[0]).items()
+    added = [
+        inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=t) for n, t in keywords
+    ]
+    function.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
+    return function
 
 
 @dataclass(frozen=True)
@@ -43,7 +79,7 @@ class LogOptions:
             raise UserError(f"--decimal takes . or , and not {self.decimal!r}.")
 
     @staticmethod
-    def of(options: dict[str, Any]) -> "LogOptions":
+    def of(options: Mapping[str, Any]) -> "LogOptions":
         known = [field.name for field in fields(LogOptions)]
         for name in options.keys() - known:
             raise UserError(f"There is no option {name!r}. {suggest(name, known)}")

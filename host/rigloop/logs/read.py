@@ -7,14 +7,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Protocol, TypeAlias, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from rigloop.files import BINARY_SUFFIXES, LOG_SUFFIXES
+from rigloop.files import PathLike
 from rigloop.logs import binary
 from rigloop.logs.log import Log
-from rigloop.logs.options import MAX_FILE_BYTES, LogOptions
+from rigloop.logs.options import MAX_FILE_BYTES, LogKeywords, LogOptions, spell_out
 from rigloop.logs.resample import resample
 from rigloop.logs.table import Table, name_and_unit
 from rigloop.logs.text import read_text
@@ -23,8 +24,18 @@ from rigloop.logs.write import unguarded
 from rigloop_codegen.errors import UserError
 from rigloop_codegen.operations import Array
 
-Source: TypeAlias = Any  # a path, a DataFrame, a dict of arrays, an array [rows, channels], or a Log
-Sources: TypeAlias = Any  # a Source, a folder, or a list of them
+
+class Frame(Protocol):
+    """A pandas DataFrame."""
+
+    @property
+    def iloc(self) -> object: ...
+
+
+Source: TypeAlias = PathLike | Log | Frame | Mapping[str, ArrayLike] | Array  # a path may be a folder's
+Sources: TypeAlias = Source | Sequence[Source]
+BINARY_SUFFIXES = (".parquet", ".pq", ".mat", ".npz", ".npy")
+LOG_SUFFIXES = (".csv", ".tsv", ".txt", ".log", ".dat", ".lvm", ".asc", *BINARY_SUFFIXES)
 UNREAD_SUFFIXES = {
     "is a spreadsheet. Save it as CSV.": (".xlsx", ".xls", ".ods"),
     "is an archive. Unpack it.": (".gz", ".zip", ".bz2", ".xz", ".7z"),
@@ -41,7 +52,8 @@ UNREAD_SUFFIXES = {
 logger = logging.getLogger("rigloop.logs")
 
 
-def read_log(source: Source, **options: Any) -> Log:
+@spell_out
+def read_log(source: Source, **options: Unpack[LogKeywords]) -> Log:
     """One recording. The keywords are the fields of `LogOptions`."""
     logs = read_logs(source, **options)
     if len(logs) > 1:
@@ -49,7 +61,8 @@ def read_log(source: Source, **options: Any) -> Log:
     return logs[0]
 
 
-def read_logs(sources: Sources, **options: Any) -> list[Log]:
+@spell_out
+def read_logs(sources: Sources, **options: Unpack[LogKeywords]) -> list[Log]:
     """Separate recordings, in order. The keywords are the fields of `LogOptions`."""
     logs = read_quietly(sources, **options)
     told = {note for source in _listed(sources) if isinstance(source, Log) for note in source.notes}
@@ -61,7 +74,7 @@ def read_logs(sources: Sources, **options: Any) -> list[Log]:
     return logs
 
 
-def read_quietly(sources: Sources, **options: Any) -> list[Log]:
+def read_quietly(sources: Sources, **options: Unpack[LogKeywords]) -> list[Log]:
     """As `read_logs`, for a caller that shows the logs' notes itself."""
     settings = LogOptions.of(options)
     logs: list[Log] = []
@@ -76,7 +89,7 @@ def read_quietly(sources: Sources, **options: Any) -> list[Log]:
 
 
 def _listed(sources: Sources) -> Sequence[Source]:
-    return sources if isinstance(sources, list | tuple) else [sources]
+    return sources if isinstance(sources, Sequence) and not isinstance(sources, str) else [sources]
 
 
 def _tables(source: Source, options: LogOptions) -> list[Table]:

@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from rigloop.logs.log import Log
-from rigloop.logs.options import check_size
+from rigloop.logs.options import MAX_RESAMPLED_VALUES
 from rigloop_codegen.errors import UserError
 from rigloop_codegen.operations import Array
 
@@ -25,13 +25,20 @@ def _resampled(log: Log, dt_s: float, rate_hz: float) -> Log:
     # First onto an even grid whose rate is a simple multiple of the new one, then through a polyphase filter.
     ratio = Fraction(1 / (dt_s * rate_hz)).limit_denominator(16) or Fraction(1)
     start_s, duration_s = log.time_s[0], log.time_s[-1] - log.time_s[0]
+    held = len(log) * (1 + len(log.channels))
     rows = int(duration_s * rate_hz + 1e-6) + 1
-    check_size(log.source, rows, len(log.channels))
+    if (values := max(rows, int(rows * ratio)) * (1 + len(log.channels))) > max(
+        MAX_RESAMPLED_VALUES, 2 * held
+    ):
+        raise UserError(
+            f"At {rate_hz:g} Hz, {log.source} would hold {values:,} values; the limit is "
+            f"{MAX_RESAMPLED_VALUES:,}. Lower --resample, which is in Hz."
+        )
     grid_s = start_s + np.arange(int(rows * ratio) + 1) / (rate_hz * float(ratio))
 
     def convert(values: Array) -> Array:
         even = np.interp(grid_s, log.time_s, values)
-        level = np.nanmean(even)
+        level = np.mean(even[np.isfinite(even)]) if np.isfinite(even).any() else 0.0
         filtered = resample_poly(even - level, ratio.denominator, ratio.numerator, padtype="edge")
         return np.asarray(filtered[:rows] + level)
 

@@ -20,11 +20,10 @@ SECONDS = {
     for name in names.split()
 }
 UNIT = re.compile(
-    r"(?:[kmcuµμn]?(?:s|m|g|V|A|W|N|Nm|Hz|Pa|rad|T|J)|deg|°[CF]?|degC|K|%|-|rpm|lbs?|bar|volts?|amps?"
+    r"(?:[kmcuµμn]?(?:s|m|g|V|A|W|N|Nm|Hz|Pa|rad|T|J)|deg|°[CF]?|degC|K|%|-|rpm|revs?|lbs?|bar|volts?|amps?"
     r"|counts?|ticks?|steps?|px)(?:[/*·]\w+)?(?:\^?[23²³])?",
     re.IGNORECASE,
 )
-PREFIX = re.compile(r"^[kcmun](?=[A-Za-z])")
 # "x (m)", "x [m]" or "x / m". A number in brackets is an index.
 HEADER_WITH_UNIT = re.compile(r"(.+?)\s*(?:\(([^()]*[^\d()][^()]*)\)|\[([^][]*[^\d\][][^][]*)\]| / (\S+))")
 
@@ -62,13 +61,6 @@ def skipped_note(numbers: Sequence[int]) -> list[str]:
 def is_unit(text: str) -> bool:
     bracketed = text[:1] + text[-1:] in ("()", "[]")
     return bracketed or text.lower() in SECONDS or bool(UNIT.fullmatch(text))
-
-
-def differ_in_size(first: str, second: str) -> bool:
-    """Whether two units are surely different measures of one quantity, as mV and V or deg and rad are."""
-    spelt = {re.sub("[µμ]", "u", re.sub("°|degrees?", "deg", unit)) for unit in (first, second)}
-    bare = {PREFIX.sub("", unit.replace("deg", "rad").replace("rpm", "rad/s")) for unit in spelt}
-    return len(spelt) > len(bare)
 
 
 def name_and_unit(header: str) -> tuple[str, str]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rigloop.models.data import Data
+from rigloop.models.data import FEWEST_ROWS, Data
 from rigloop.models.training import Piece
 from rigloop.models.training.structure import substituted
 from rigloop.system import System
@@ -28,11 +28,16 @@ class Conditioning:
     decimate: int
 
     @staticmethod
-    def design(band_hz: tuple[float, float] | None, decimate: int, dt_s: float | None) -> "Conditioning":
+    def design(band_hz: tuple[float, float] | None, decimate: int, raw: Data) -> "Conditioning":
         from scipy import signal
 
-        if decimate < 1:
-            raise UserError(f"--decimate takes a whole number from 1, not {decimate}.")
+        dt_s = raw.dt_s
+        longest = max(len(piece.inputs) for piece in raw.pieces)
+        if not 1 <= decimate <= longest // FEWEST_ROWS:
+            raise UserError(
+                f"--decimate takes 1 to {longest // FEWEST_ROWS} here, not {decimate}: a fit needs "
+                f"{FEWEST_ROWS} of the {longest:,} rows."
+            )
         sections = [np.empty((0, 6))]
         if band_hz:
             if dt_s is None:
@@ -81,17 +86,19 @@ class Conditioning:
         return replace(data, pieces=pieces, dt_s=data.dt_s and data.dt_s * self.decimate)
 
     def around(self, system: System, raw: Data) -> System:
-        """The model for raw samples. The companion "measured" filters a log's outputs for comparison."""
-        companions = {name: self._behind(graph, len(raw.inputs)) for name, graph in system.companions.items()}
+        """The model for raw samples."""
+        misfit = system.misfit and self._behind(system.misfit, len(raw.inputs))
         if self.decimate > 1:  # a log's rows no longer line up with the steps of its states
-            system, companions = replace(system, feedback={}, estimated=()), {}
+            system = replace(system, feedback={}, estimated=())
+            misfit = None
         summary = f"filter: {len(self.sections)} second-order sections"
         summary += f"; the model steps every {self.decimate} rows" * (self.decimate > 1)
         return replace(
             system,
             graph=self._behind(system.graph, len(raw.inputs)),
             dt_s=raw.dt_s,
-            companions=companions | {"measured": self.filter(len(raw.outputs))},
+            misfit=misfit,
+            output_filter=self.filter(len(raw.outputs)),
             info={**system.info, "summary": f"{summary}\n{system.info['summary']}"},
         )
 

@@ -9,17 +9,21 @@ from typing import TypeVar
 import numpy as np
 
 from rigloop.logs import Log
-from rigloop.logs.log import require_step, require_units
+from rigloop.logs.log import require_step
+from rigloop.logs.lost_rows import even_stretches, reconstructed
 from rigloop.models.training import Piece
 from rigloop.system import Channel
-from rigloop.system.system import CALIBRATION_ROWS
+from rigloop.system.calibration import calibration_rows
+from rigloop_codegen.errors import UserError
 from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array
 
 Values = TypeVar("Values", Node, Array)
 
 FOLDS = 5
+FEWEST_ROWS = 20
 MOST_BLOCK_ROWS = 25_000
+STRETCH_ROWS = 2000
 LEAD_ROWS = 1024  # before a held-out block, to fill a model's history
 
 
@@ -69,14 +73,16 @@ class Data:
     @staticmethod
     def of(logs: Sequence[Log], inputs: Sequence[str], outputs: Sequence[str]) -> "Data":
         """Nothing joins two recordings, or the two sides of a gap."""
-        parts = [part for log in logs for part in log.stretches([*inputs, *outputs])]
-        pieces = [Piece(part.columns(inputs), part.columns(outputs)) for part in parts]
         timed = [log for log in logs if log.has_time]
         for log in timed:
             require_step(log, timed[0].dt_s, timed[0].source)
-        channels = [tuple(Channel(n, logs[0].unit(n)) for n in names) for names in (inputs, outputs)]
-        for log in logs:
-            require_units(log, channels[0] + channels[1], logs[0].source)
+        names = [*inputs, *outputs]
+        logs = [log.in_units(logs[0].sources(names), logs[0].source) for log in logs]
+        tables = reconstructed([each.values for log in logs for each in even_stretches(log, names)])
+        if not tables:
+            raise UserError(f"{logs[0].source} has no row with all of {', '.join(names)}. Check its gaps.")
+        pieces = [Piece(*map(np.ascontiguousarray, np.hsplit(table, [len(inputs)]))) for table in tables]
+        channels = [tuple(map(logs[0].channel, group)) for group in (inputs, outputs)]
         return Data(pieces, channels[0], channels[1], timed[0].dt_s if timed else None)
 
     @property
@@ -90,11 +96,16 @@ class Data:
 
     @property
     def calibration(self) -> Array:
+        """Inputs that take a model over all that it has seen."""
+        return calibration_rows([u for u, _ in self.pieces], [y for _, y in self.pieces])
+
+    @property
+    def widest_stretch(self) -> Array:
         """The stretch of inputs that spans the widest range."""
         stretches = [
-            piece.inputs[first : first + CALIBRATION_ROWS]
+            piece.inputs[first : first + STRETCH_ROWS]
             for piece in self.pieces
-            for first in range(0, len(piece.inputs), max(CALIBRATION_ROWS, len(piece.inputs) // 50))
+            for first in range(0, len(piece.inputs), max(STRETCH_ROWS, len(piece.inputs) // 50))
         ]
         return max(stretches, key=lambda rows: np.ptp(rows, axis=0) @ self.input_scale.gain)
 

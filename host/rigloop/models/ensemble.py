@@ -24,8 +24,8 @@ def median_of(members: Sequence[System]) -> System:
         outputs, own = member.graph.inline(inputs, prefix)
         votes.append(ops.concat(outputs.values()))
         updates |= own
-        if "misfit" in member.companions:
-            outputs, own = member.companions["misfit"].inline(ops.concat([inputs, measured]), prefix)
+        if member.misfit:
+            outputs, own = member.misfit.inline(ops.concat([inputs, measured]), prefix)
             misfits[prefix] = ops.concat(outputs.values())
             misfit_updates |= own
     for end in range(len(votes) - 1, len(votes) // 2 - 2, -1):  # bubble the upper half into order
@@ -42,6 +42,6 @@ def median_of(members: Sequence[System]) -> System:
             p + state: names for p, member in prefixes.items() for state, names in member.feedback.items()
         },
         estimated=tuple(p + state for p, member in prefixes.items() for state in member.estimated),
-        companions={"misfit": Graph([inputs, measured], misfits, misfit_updates)} if misfits else {},
+        misfit=Graph([inputs, measured], misfits, misfit_updates) if misfits else None,
         info={**first.info, "summary": "\n\n".join([f"the median of {len(members)} models:", *summaries])},
     )

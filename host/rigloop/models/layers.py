@@ -1,6 +1,7 @@
 """The layers of networks, as nodes."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from rigloop_codegen import ops
 from rigloop_codegen.errors import UserError, suggest
 from rigloop_codegen.node import Node
 
+MAX_WEIGHTS = 5_000_000
+MOST_GATES = 4
 ACTIVATIONS: dict[str, Callable[[Node], Node]] = {
     "tanh": ops.tanh,
     "relu": ops.relu,
@@ -24,6 +27,18 @@ def activation(name: str) -> Callable[[Node], Node]:
     if name not in ACTIVATIONS:
         raise UserError(f"There is no activation {name!r}. {suggest(name, ACTIVATIONS)}")
     return ACTIVATIONS[name]
+
+
+def check_size(inputs: int, widths: Sequence[int], recurrent_layers: int = 0) -> None:
+    """Refuses a network whose training would not fit in memory. The recurrent layers come first."""
+    weights = 0
+    for i, (before, width) in enumerate(pairwise([inputs, *widths])):
+        weights += MOST_GATES * (before + width) * width if i < recurrent_layers else before * width
+    if weights > MAX_WEIGHTS:
+        raise UserError(
+            f"The network would have about {weights:,} weights; the limit is {MAX_WEIGHTS:,}. Use fewer or "
+            "narrower --layers."
+        )
 
 
 def dense(x: Node, size: int, name: str, random: np.random.Generator, gain: float = 1.0) -> Node:

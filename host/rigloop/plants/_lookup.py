@@ -1,17 +1,32 @@
-"""Finds a plant from what a user wrote: a built-in name or a file."""
+"""Finds a plant from what a user gave. Only this module tells the kinds of plant apart."""
 
+import os
 import pkgutil
 import runpy
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import Protocol, TypeAlias
 
 from rigloop.files import PathLike
-from rigloop.plants._mujoco import MujocoPlant
+from rigloop.plants._mujoco import MujocoPlant, no_equations
 from rigloop.system import System, load
+from rigloop.system.motion import DynamicModel
 from rigloop.system.plant import Plant
+from rigloop.system.recurrence import Recurrence
 from rigloop_codegen.errors import UserError, suggest
+
+
+class Discovered(Protocol):
+    """The result of `discover`."""
+
+    @property
+    def model(self) -> System: ...
+
+
+PlantSource: TypeAlias = Plant | MujocoPlant | System | Discovered | PathLike
 
 
 def builtin_names() -> list[str]:
@@ -32,32 +47,71 @@ def _nominal(module: str) -> Plant:
 
 
 def load_plant(
-    source: PathLike, parameters: Mapping[str, float] | None = None, folder: PathLike = "."
+    source: PlantSource, parameters: Mapping[str, float] | None = None, folder: PathLike = "."
 ) -> Plant | MujocoPlant | System:
     """A built-in plant, or a file in `folder`: Python that defines `plant`, MuJoCo XML, or a model.
 
-    A discovered model gives its continuous plant. Any other model stays a `System`, with its sample time.
+    A discovered model gives its continuous plant, and a controller the one that it was designed for. Any
+    other model stays a `System`, with its sample time. `parameters` replace the plant's own values.
     """
+    found = _read(source, folder)
+    if isinstance(found, System):
+        equations = found.equations or (found.design and found.design.equations)
+        found = Plant.of(equations) if equations else found
+    if isinstance(found, Plant):
+        return found.with_parameters(parameters) if parameters else found
+    if parameters:
+        raise UserError(f"{source} has no parameters to set. Remove {', '.join(parameters)}.")
+    return found
+
+
+@dataclass(frozen=True)
+class Designable:
+    """A model, as the one of the two forms that a controller's file can carry."""
+
+    equations: Plant | None
+    recurrence: Recurrence | None
+    unexcited: Mapping[str, tuple[float, float]]  # positions that are known in this range only
+
+    @property
+    def model(self) -> DynamicModel:
+        model = self.equations or self.recurrence
+        assert model
+        return model
+
+
+def load_designable(source: PlantSource, rough: Mapping[str, float] | None = None) -> Designable:
+    """`rough` are values for a known plant's parameters. An identified model has no use for them."""
+    read = _read(source, ".")
+    unexcited = read.unexcited if isinstance(read, System) else {}
+    found = load_plant(read)
+    if isinstance(found, Plant):
+        return Designable(
+            found.with_parameters(rough or {}) if found.covariance is None else found, None, unexcited
+        )
+    if isinstance(found, System):
+        return Designable(None, Recurrence(found.graph, found.inputs, found.outputs, found.dt_s), unexcited)
+    raise no_equations(found.name)
+
+
+def _read(source: PlantSource, folder: PathLike) -> Plant | MujocoPlant | System:
+    if isinstance(source, Plant | MujocoPlant | System):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        return source.model
     path = Path(folder, source)
     if not path.suffix and not path.is_file():
-        return builtin_plant(str(source), parameters)
+        return builtin_plant(str(source))
     if not path.is_file():
-        raise UserError(f"{path}: there is no such plant file. Check the path.")
-    found: object
-    if path.suffix == ".py":
-        found = runpy.run_path(str(path)).get("plant")
-        found = found() if callable(found) else found
-    elif path.suffix == ".xml":
-        found = MujocoPlant(path)
-    else:
-        model = load(path)
-        found = Plant.of(model) or model
-    if isinstance(found, Plant):
-        return found.with_parameters(parameters or {})
-    if not isinstance(found, MujocoPlant | System):
+        raise UserError(f"{path}: there is no such plant or model file. Check the path.")
+    if path.suffix == ".xml":
+        return MujocoPlant(path)
+    if path.suffix != ".py":
+        return load(path)
+    found = runpy.run_path(str(path)).get("plant")
+    found = found() if callable(found) else found
+    if not isinstance(found, Plant | MujocoPlant | System):
         raise UserError(
             f"{path} must define `plant`, as made by plant_from_equations or plant_from_lagrangian."
         )
-    if parameters:
-        raise UserError(f"{path} has no parameters to set. Remove {', '.join(parameters)}.")
     return found

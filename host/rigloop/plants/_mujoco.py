@@ -9,15 +9,19 @@ import numpy as np
 
 from rigloop.extras import import_extra
 from rigloop.files import PathLike
-from rigloop_codegen.channels import Channel
+from rigloop.system.dynamics import Dynamics
+from rigloop.system.motion import DynamicModel, Motion
+from rigloop_codegen.channels import Channel, names_of
 from rigloop_codegen.errors import UserError, suggest
 from rigloop_codegen.operations import Array
 
 
-class MujocoPlant:
-    """Its states and outputs are the joints, then their speeds `d<joint>`. Its inputs are the actuators."""
+def no_equations(name: str) -> UserError:
+    return UserError(f"{name} has no equations to design from. Record it with `run`, then use `discover`.")
 
-    delay_s = 0.0
+
+class MujocoPlant(DynamicModel):
+    """Its states and outputs are the joints, then their speeds `d<joint>`. Its inputs are the actuators."""
 
     def __init__(self, path: PathLike) -> None:
         mujoco = import_extra("mujoco", "mujoco")
@@ -32,10 +36,18 @@ class MujocoPlant:
             Channel(model.joint(i).name or f"q{i}", units[kind]) for i, kind in enumerate(model.jnt_type)
         ]
         self.name = str(path)
-        self.states = self.outputs = (*joints, *(Channel(f"d{j.name}", f"{j.unit}/s") for j in joints))
+        self.states = self.outputs = (
+            *joints,
+            *(Channel(f"d{j.name}", f"{j.unit}/s", rate_of=j.name) for j in joints),
+        )
         self.inputs = tuple(Channel(model.actuator(i).name or f"u{i}") for i in range(model.nu))
-        self.state_names = self.output_names = [channel.name for channel in self.states]
-        self.input_names = [channel.name for channel in self.inputs]
+        self.state_names = names_of(self.states)
+
+    def dynamics(self, dt_s: float, *, smooth: bool = False) -> Dynamics:
+        raise no_equations(self.name)
+
+    def motion(self, dt_s: float) -> Motion:
+        return MujocoMotion(self, dt_s)
 
     def stepper(self, dt_s: float, start: Mapping[str, float] | None = None) -> "MujocoStepper":
         start = start or {}
@@ -64,3 +76,20 @@ class MujocoStepper:
         self._mujoco.mj_step(self._model, data, self._substeps)
         self.state[:joints], self.state[joints:] = data.qpos, data.qvel
         return now
+
+
+class MujocoMotion(Motion):
+    def __init__(self, plant: MujocoPlant, dt_s: float) -> None:
+        self.inputs = plant.inputs
+        self.states = self.outputs = plant.states
+        self._stepper = plant.stepper(dt_s)
+        self.state = self._stepper.state
+        self._initial = self.state.copy()
+        self.advance = self._advance
+
+    def _advance(self, inputs: Array) -> Array:
+        self._stepper.step(inputs)
+        return self.state
+
+    def outputs_now(self) -> Array:
+        return self.state.copy()

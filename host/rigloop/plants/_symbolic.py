@@ -1,8 +1,10 @@
 """Users' own plants, from SymPy expressions or their text."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeAlias
 
+from rigloop.system.equations import STEP_S, with_rates
 from rigloop.system.mechanics import Drive, DryFriction, Mechanism
 from rigloop.system.plant import Plant
 from rigloop_codegen import ops
@@ -12,17 +14,28 @@ from rigloop_codegen.graph import Graph
 from rigloop_codegen.node import Node
 from rigloop_codegen.passes.simplify import simplify
 
+if TYPE_CHECKING:
+    from sympy import Expr
+
+Expression: TypeAlias = "Expr | str | float"
+Bounds = Mapping[str, tuple[float, float]]
+
 
 def plant_from_equations(
-    derivatives: Mapping[Any, Any],
-    inputs: Sequence[Any] = (),
-    parameters: Mapping[Any, float] | None = None,
-    outputs: Mapping[str, Any] | None = None,
+    derivatives: Mapping[Expression, Expression],
+    inputs: Sequence[Expression] = (),
+    parameters: Mapping[Expression, float] | None = None,
+    outputs: Mapping[str, Expression] | None = None,
     *,
     name: str = "custom",
-    max_step_s: float = 0.0025,
+    max_step_s: float = STEP_S,
+    bounds: Bounds | None = None,
+    exact: Sequence[str] = (),
 ) -> Plant:
-    """`derivatives` maps each state to its rate of change. The states are outputs, before any `outputs`."""
+    """`derivatives` maps each state to its rate of change. The states are outputs, before any `outputs`.
+
+    `parameters` have their values, and may have `bounds`. Those in `exact`, such as gravity, never vary.
+    """
     states, commands = (tuple(Channel(str(symbol)) for symbol in group) for group in (derivatives, inputs))
     leaves = [ops.input(f"x[{i}]") for i in range(len(states) + len(commands))]
     expressions = [*derivatives.values(), *(outputs or {}).values()]
@@ -31,24 +44,28 @@ def plant_from_equations(
         "derivative": ops.concat(nodes[: len(states)]),
         "outputs": ops.concat([*leaves[: len(states)], *nodes[len(states) :]]),
     }
+    graph = simplify(Graph(leaves, results))
+    states = with_rates(graph, states)
     measured = (*states, *map(Channel, outputs or {}))
-    return Plant(name, simplify(Graph(leaves, results)), states, commands, measured, max_step_s)
+    return Plant(name, graph, states, commands, measured, max_step_s, bounds=bounds or {}, exact=tuple(exact))
 
 
 def plant_from_lagrangian(
-    lagrangian: Any,
-    coordinates: Sequence[Any],
-    inputs: Mapping[Any, Sequence[Any]] | None = None,
-    parameters: Mapping[Any, float] | None = None,
-    friction: Sequence[Any] | None = None,
-    dry_friction: Sequence[Any] | None = None,
+    lagrangian: Expression,
+    coordinates: Sequence[Expression],
+    inputs: Mapping[Expression, Sequence[Expression]] | None = None,
+    parameters: Mapping[Expression, float] | None = None,
+    friction: Sequence[Expression] | None = None,
+    dry_friction: Sequence[Expression] | None = None,
     *,
     name: str = "custom",
+    bounds: Bounds | None = None,
+    exact: Sequence[str] = (),
 ) -> Plant:
     """d/dt dL/ddq - dL/dq + friction = forces. The speed of the coordinate `x` is written `dx`.
 
     `inputs` maps each input to its gain on each coordinate. `friction` and the levels of `dry_friction`
-    have an entry for each coordinate.
+    have an entry for each coordinate. `bounds` and `exact` are as for `plant_from_equations`.
     """
     count, inputs = len(coordinates), inputs or {}
     body = Mechanism([Channel(str(q)) for q in coordinates], [Channel(str(u)) for u in inputs])
@@ -65,14 +82,15 @@ def plant_from_lagrangian(
         for i, level in enumerate(levels)
         if not level.is_constant(0)
     ]
-    return body.plant(name, energy, [Drive(row) for row in gains], losses, dry)
+    plant = body.plant(name, energy, [Drive(row) for row in gains], losses, dry)
+    return replace(plant, bounds=bounds or {}, exact=tuple(exact))
 
 
 def _nodes(
-    expressions: Iterable[Any],
+    expressions: Iterable[Expression],
     channels: Sequence[Channel],
     leaves: Sequence[Node],
-    parameters: Mapping[Any, float] | None,
+    parameters: Mapping[Expression, float] | None,
 ) -> list[Node]:
     from rigloop_codegen.frontends.sympy import from_text
 

@@ -5,18 +5,18 @@ the body, as the motors' encoders see it. The IMU has x forward, y to the left a
 """
 
 from rigloop.system import Channel
-from rigloop.system.mechanics import Drive, DryFriction, Mechanism
+from rigloop.system.mechanics import Drive, DryFriction, Mechanism, angle
 from rigloop.system.plant import Plant
 from rigloop_codegen.node import Node, Operand
 from rigloop_codegen.ops import cos, parameter, sin
 
 
 def plant() -> Plant:
-    body = Mechanism([Channel("wheel", "rad"), Channel("pitch", "rad")], [Channel("voltage", "V")])
+    body = Mechanism([angle("wheel"), angle("pitch")], [Channel("voltage", "V")])
     (wheel, pitch), (dwheel, dpitch) = body.q, body.dq
-    mass, height = parameter("body_mass_kg", 0.8), parameter("height_m", 0.08)
-    wheels, radius = parameter("wheels_mass_kg", 0.08), parameter("wheel_radius_m", 0.034)
-    gravity = parameter("gravity_m_s2", 9.81)
+    mass, height = body.size("body_mass_kg", 0.8), parameter("height_m", 0.08)
+    wheels, radius = body.size("wheels_mass_kg", 0.08), body.size("wheel_radius_m", 0.034)
+    gravity = body.gravity()
     dx = radius * (dwheel + dpitch)
     lagrangian = (
         0.5 * (mass + 1.5 * wheels) * dx**2  # each wheel is a disc
@@ -25,14 +25,14 @@ def plant() -> Plant:
         + mass * height * cos(pitch) * (dx * dpitch - gravity)
     )
     constant = parameter("motor_constant_v_s", 0.3)
-    torque_per_volt = 2 * constant / parameter("resistance_ohm", 6)
+    torque_per_volt = 2 * constant / body.size("resistance_ohm", 6)
     imu_height = parameter("imu_height_m", 0.03)
 
     def sensed(ddq: list[Node]) -> dict[Channel, Operand]:
         ddx = radius * (ddq[0] + ddq[1])
         return {
             Channel("x", "m"): radius * (wheel + pitch),
-            Channel("dx", "m/s"): dx,
+            Channel("dx", "m/s", rate_of="x"): dx,
             Channel("accel_x", "m/s^2"): ddx * cos(pitch) - gravity * sin(pitch) + imu_height * ddq[1],
             Channel("accel_y", "m/s^2"): 0,
             Channel("accel_z", "m/s^2"): ddx * sin(pitch) + gravity * cos(pitch) - imu_height * dpitch**2,

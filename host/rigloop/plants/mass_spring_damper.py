@@ -12,7 +12,7 @@ def plant() -> Plant:
     spring = 0.5 * parameter("stiffness_n_m", 20) * x**2 + 0.25 * parameter("hardening_n_m3", 0) * x**4
     return body.plant(
         "mass-spring-damper",
-        0.5 * parameter("mass_kg", 1) * dx**2 - spring,
+        0.5 * body.size("mass_kg", 1) * dx**2 - spring,
         [Drive([parameter("gain", 1)], parameter("dead_band", 0))],
         [parameter("viscous_friction", 1) * dx],
         [DryFriction([1], parameter("dry_friction", 0))],

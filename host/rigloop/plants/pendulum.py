@@ -1,17 +1,17 @@
 """A pendulum on a motor. `theta` is 0 when it hangs."""
 
 from rigloop.system import Channel
-from rigloop.system.mechanics import Drive, DryFriction, Mechanism
+from rigloop.system.mechanics import Drive, DryFriction, Mechanism, angle
 from rigloop.system.plant import Plant
 from rigloop_codegen.ops import cos, parameter
 
 
 def plant() -> Plant:
-    body = Mechanism([Channel("theta", "rad")], [Channel("torque", "N m")])
+    body = Mechanism([angle("theta")], [Channel("torque", "N m")])
     (theta,), (dtheta,) = body.q, body.dq
-    mass, length = parameter("mass_kg", 0.3), parameter("length_m", 0.3)
+    mass, length = body.size("mass_kg", 0.3), body.size("length_m", 0.3)
     inertia = mass * length**2 + parameter("inertia_kg_m2", 0)
-    lagrangian = 0.5 * inertia * dtheta**2 + mass * parameter("gravity_m_s2", 9.81) * length * cos(theta)
+    lagrangian = 0.5 * inertia * dtheta**2 + mass * body.gravity() * length * cos(theta)
     return body.plant(
         "pendulum",
         lagrangian,

@@ -5,6 +5,7 @@ with it forwards, and yaw anticlockwise. `wheel` is absolute, and `turn` is rela
 `yc` are the origin as the robot sees it. The parameters are those of E. Wieser's robot (Cambridge, 2017).
 """
 
+import math
 from typing import Any
 
 import sympy
@@ -38,12 +39,13 @@ PARAMETERS = {
     "turn_rotor_kg_m2": 0.0,
     "wheel_rotor_kg_m2": 0.0,
 }
+SIZES = ("wheel_mass_kg", "frame_mass_kg", "turntable_mass_kg", "wheel_radius_m")
 ANGLES = ("roll", "yaw", "wheel", "pitch", "turn")
 STATES = (
-    *(Channel(f"d{angle}", "rad/s") for angle in ANGLES),
+    *(Channel(f"d{angle}", "rad/s", rate_of=angle) for angle in ANGLES),
     Channel("x", "m"),
     Channel("y", "m"),
-    *(Channel(angle, "rad") for angle in ANGLES),
+    *(Channel(angle, "rad", turn=math.tau) for angle in ANGLES),
 )
 INPUTS = (Channel("tau_turn", "N m"), Channel("tau_wheel", "N m"))
 
@@ -117,5 +119,12 @@ def plant() -> Plant:
         "outputs": ops.concat([*(nodes[channel.name] for channel in STATES), *readings]),
     }
     return Plant(
-        "unicycle", simplify(Graph([*leaves.values()], results)), STATES, INPUTS, (*STATES, *sensed), 0.0125
+        "unicycle",
+        simplify(Graph([*leaves.values()], results)),
+        STATES,
+        INPUTS,
+        (*STATES, *sensed),
+        0.0125,
+        bounds=dict.fromkeys(SIZES, (0.0, math.inf)),
+        exact=("gravity_m_s2",),
     )

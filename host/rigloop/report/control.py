@@ -6,29 +6,33 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from rigloop.control.linear import FREQUENCIES_RAD, open_loops
-from rigloop.control.robustness import Robustness, Signals
-from rigloop.control.synthesis import Candidate
+from rigloop.control.candidate import Candidate, LinearLoop
+from rigloop.control.linear import open_loops
 from rigloop.link.recording import Recording
+from rigloop.loop.monte_carlo import Robustness, Signals
+from rigloop.loop.task import Task
 from rigloop.report.junit import Case
 from rigloop.report.page import Page, label, legend_above, new_figure
-from rigloop.rig.rig import Rig
 from rigloop.system import System
+from rigloop.system.linear import FREQUENCIES_RAD
 
 GUIDES = "Dotted lines are goals, and red ones limits."
 NEAR = 2.0  # a limit is shown if it is within this many times the signal's range
 MOST_LABELS = 10  # then the colours repeat
 
 
-def design_page(controller: System, chosen: Candidate, robustness: Robustness, rig: Rig) -> Page:
-    page, facts = Page("Controller"), controller.info["design"]
+def design_page(controller: System, chosen: Candidate, robustness: Robustness, task: Task) -> Page:
+    page = Page("Controller")
+    facts = controller.info["design"]
     page.code(controller.info["summary"])
     page.heading("Runs against the model")
     runs = {"the model": robustness.nominal, f"the worst of {robustness.runs}": robustness.worst}
-    page.figure(runs_figure(runs, rig), GUIDES)
+    page.figure(runs_figure(runs, task), GUIDES)
+    if not chosen.loop:
+        return page
     page.heading("The loop at the goal")
     caption = "The loop L, cut at each actuator with the others closed. Dashed: the sensitivity, 1 / (1 + L)."
-    page.figure(_bode_figure(chosen, controller.output_names), caption)
+    page.figure(_bode_figure(chosen.loop, controller.output_names), caption)
     poles = [complex(*pole) for pole in facts["poles"]]
     page.table(
         ["closed-loop pole [1/s]", "frequency [Hz]", "damping"],
@@ -48,7 +52,7 @@ def design_page(controller: System, chosen: Candidate, robustness: Robustness, r
     return page
 
 
-def _bode_figure(chosen: Candidate, actuators: Sequence[str]) -> Figure:
+def _bode_figure(chosen: LinearLoop, actuators: Sequence[str]) -> Figure:
     figure, axes = new_figure(2, share_x=True)
     (gain, phase), frequencies_hz = axes[:, 0], FREQUENCIES_RAD / (math.tau * chosen.plant.dt_s)
     for name, loop in zip(
@@ -72,7 +76,7 @@ def hil_page(
     cases: Sequence[Case],
     recordings: Mapping[str, Recording],
     drives: Mapping[str, Signals],
-    rig: Rig,
+    task: Task,
 ) -> Page:
     """`drives` has the cases with a fault, whose logs end there."""
     page = Page("Hardware-in-the-loop tests")
@@ -81,10 +85,10 @@ def hil_page(
     runs = {n: as_run(each) for n, each in recordings.items() if len(each.rows) and n not in drives}
     if runs:
         page.heading("Reaching the goal")
-        page.figure(runs_figure(runs, rig), f"What the device logged. {GUIDES}")
-    if drives and rig.actuators:
+        page.figure(runs_figure(runs, task), f"What the device logged. {GUIDES}")
+    if drives and task.actuators:
         page.heading("Stopping")
-        page.figure(runs_figure(drives, rig), "What the actuators' pins asked for. The fault comes at 0 s.")
+        page.figure(runs_figure(drives, task), "What the actuators' pins asked for. The fault comes at 0 s.")
     return page
 
 
@@ -94,22 +98,20 @@ def as_run(recording: Recording) -> Signals:
     )
 
 
-def runs_figure(runs: Mapping[str, Signals], rig: Rig) -> Figure:
+def runs_figure(runs: Mapping[str, Signals], task: Task) -> Figure:
     """Each run has "time", and some of the rig's channels."""
     first = next(iter(runs.values()))
-    channels = [each for each in (*rig.sensor_channels, *rig.actuator_channels) if each.name in first]
+    channels = [each for each in task.channels.values() if each.name in first]
     figure, axes = new_figure(len(channels), share_x=True)
     for axis, channel in zip(axes[:, 0], channels, strict=True):
         name = channel.name
         for title, run in runs.items():
             axis.plot(run["time"], run[name], label=label(title), linewidth=1.1)
-        if name in rig.goal:
-            turns = round((np.nan_to_num(first[name][-1]) - rig.goal[name]) / (2 * np.pi)) * (
-                name in rig.angles
-            )
-            axis.axhline(rig.goal[name] + 2 * np.pi * turns, color="grey", linestyle=":")
-        (low, high), motor = axis.get_ylim(), rig.actuators.get(name)
-        for limit in (-motor.limit, motor.limit) if motor else rig.limits.get(name, ()):
+        if name in task.goal:
+            last = np.nan_to_num(first[name][-1:])
+            axis.axhline(float((last - task.error(name, last))[0]), color="grey", linestyle=":")
+        low, high = axis.get_ylim()
+        for limit in (channel.low, channel.high):
             if low - NEAR * (high - low) < limit < high + NEAR * (high - low):
                 axis.axhline(limit, color="tab:red", linewidth=0.8)
         axis.autoscale()

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 
 from rigloop.link.recording import Recording
+from rigloop.loop.task import Task
 from rigloop.models.lagrangian.discovery import Discovery
 from rigloop.report.animation import animate
 from rigloop.report.control import as_run, runs_figure
 from rigloop.report.discovery import add_discovery
 from rigloop.report.page import Page
-from rigloop.rig import Rig
 from rigloop.system import System
 
 
 def demo_page(
     commands: Sequence[str],
-    rig: Rig,
+    task: Task,
     recorded: Recording,
     found: Discovery,
     controller: System,
@@ -22,15 +22,15 @@ def demo_page(
 ) -> Page:
     page = Page("From an unknown cart-pole to a balancing controller")
     motion = {"simulated device": swung.log.columns(found.problem.positions)}
-    page.image(animate(motion, rig.dt_s, found.problem.slides), "image/gif", "The last run, from its log.")
+    page.image(animate(motion, task.tick_s, found.problem.slides), "image/gif", "The last run, from its log.")
     page.code("\n".join(commands))
     page.heading("The excitation")
-    page.figure(runs_figure({"log": as_run(recorded)}, rig), "All the data that the model came from.")
+    page.figure(runs_figure({"log": as_run(recorded)}, task), "All the data that the model came from.")
     page.heading("The model")
     add_discovery(page, found)
     page.heading("The controller")
     page.code(controller.info["summary"])
     page.figure(
-        runs_figure({"log": as_run(swung)}, rig), f"The swing-up, with {swung.missed_ticks} missed ticks."
+        runs_figure({"log": as_run(swung)}, task), f"The swing-up, with {swung.missed_ticks} missed ticks."
     )
     return page

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
-from rigloop.files import PathLike, replacing
+from rigloop.files import JUNIT, PathLike, writing
 
 
 @dataclass(frozen=True)
@@ -20,5 +20,5 @@ def write_junit(path: PathLike, title: str, cases: Sequence[Case]) -> None:
     for case in cases:
         element = SubElement(suite, "testcase", classname=title, name=case.name)
         SubElement(element, "system-out" if case.passed else "failure").text = case.detail
-    with replacing(path) as temporary:
+    with writing(path, JUNIT) as temporary:
         ElementTree(suite).write(temporary, encoding="utf-8", xml_declaration=True)

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rigloop.control.learning.learner import Plan
-from rigloop.control.learning.task import Task
+from rigloop.control.learning.problem import Problem
 from rigloop.control.learning.trials import Trial
 from rigloop.report.page import Page, label, new_figure
 from rigloop_codegen.operations import Array
@@ -17,7 +17,7 @@ COLUMNS, MOST_COST_PLOTS = 3, 12
 BANDS = "The line and band are the median and the middle 90 % of the predictions"
 
 
-def learning_page(task: Task, attempts: Attempts, final: Plan, summary: str) -> Page:
+def learning_page(problem: Problem, attempts: Attempts, final: Plan, summary: str) -> Page:
     page = Page("Learning a controller")
     page.text(summary)
     planned = [(n, *attempt) for n, attempt in enumerate(attempts, 1) if attempt[2]][-MOST_COST_PLOTS:]
@@ -30,14 +30,14 @@ def learning_page(task: Task, attempts: Attempts, final: Plan, summary: str) -> 
         figure, axes = _grid(len(planned))
         for axis, (number, _, costs, plan) in zip(axes, planned, strict=False):
             assert plan
-            _compare(axis, task, plan.costs, costs, f"trial {number}")
+            _compare(axis, problem, plan.costs, costs, f"trial {number}")
         page.figure(figure, f"{BANDS}; black is the rig.")
         number, trial, _, plan = planned[-1]
         assert plan
         page.heading(f"States in trial {number}")
-        page.figure(_states(task, plan, trial.states[1:]), f"{BANDS}; black is the rig.")
+        page.figure(_states(problem, plan, trial.states[1:]), f"{BANDS}; black is the rig.")
     page.heading("What the final policy is expected to do")
-    page.figure(_states(task, final, np.empty((0, len(task.names)))), f"{BANDS}.")
+    page.figure(_states(problem, final, np.empty((0, len(problem.task.names)))), f"{BANDS}.")
     return page
 
 
@@ -62,15 +62,15 @@ def _grid(count: int) -> tuple[Figure, Any]:
     return figure, axes.flat
 
 
-def _states(task: Task, plan: Plan, observed: Array) -> Figure:
-    figure, axes = _grid(len(task.names))
-    for i, channel in enumerate(task.channels):
-        _compare(axes[i], task, plan.states[..., i], observed[:, i], label(channel))
+def _states(problem: Problem, plan: Plan, observed: Array) -> Figure:
+    figure, axes = _grid(len(problem.task.names))
+    for i, channel in enumerate(problem.task.sensors):
+        _compare(axes[i], problem, plan.states[..., i], observed[:, i], label(channel))
     return figure
 
 
-def _compare(axis: Any, task: Task, band: Array, observed: Array, title: str) -> None:
-    times_s = task.dt_s * np.arange(1, max(band.shape[1], len(observed)) + 1)
+def _compare(axis: Any, problem: Problem, band: Array, observed: Array, title: str) -> None:
+    times_s = problem.dt_s * np.arange(1, max(band.shape[1], len(observed)) + 1)
     axis.fill_between(times_s[: band.shape[1]], band[0], band[2], alpha=0.25, linewidth=0)
     axis.plot(times_s[: band.shape[1]], band[1])
     axis.plot(times_s[: len(observed)], observed, "k", linewidth=1)

@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, Template
 from matplotlib.figure import Figure
 
-from rigloop.files import PathLike, not_a_log, replacing
+from rigloop.files import REPORT, PathLike, writing
 
 
 def new_figure(rows: int = 1, columns: int = 1, *, share_x: bool = False) -> tuple[Figure, Any]:
@@ -73,7 +73,7 @@ class Page:
         self.image(png.getvalue(), "image/png", caption)
 
     def save(self, path: PathLike) -> None:
-        with replacing(not_a_log(path)) as temporary:
+        with writing(path, REPORT) as temporary:
             temporary.write_text(_template().render(title=self.title, blocks=self._blocks), encoding="utf-8")
 
 

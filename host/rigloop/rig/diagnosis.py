@@ -7,10 +7,8 @@ from itertools import combinations, product
 
 import numpy as np
 
-from rigloop.rig.actuators import HBridge
-from rigloop.rig.part import Part
+from rigloop.parts import Part, Scalar
 from rigloop.rig.rig import Rig
-from rigloop.rig.sensors import Scalar
 from rigloop_codegen.operations import Array
 
 MOVED_QUANTA = 2.5
@@ -84,7 +82,7 @@ def _misfit(seen: Array, expected: Array) -> float:
 
 
 def _swap(rig: Rig, channels: Sequence[str], seen: Array, expected: Array) -> Finding | None:
-    parts: dict[str, Part] = {**rig.sensors, **rig.actuators}
+    parts = rig.parts
     trials = []
     for axis, names in enumerate((rig.actuator_names, channels)):
         for (i, a), (j, b) in combinations(enumerate(names), 2):
@@ -101,13 +99,14 @@ def _swap(rig: Rig, channels: Sequence[str], seen: Array, expected: Array) -> Fi
 
 def _pins(part: Part) -> str:
     pins = part.model_dump()["pins"]
-    return json.dumps(pins[0] if isinstance(part, HBridge) and len(pins) == 1 else pins)
+    return json.dumps(pins[0] if len(pins) == 1 and isinstance(pins[0], tuple) else pins)
 
 
 def _reversals(rig: Rig, channels: Sequence[str], agreement: Array) -> Iterator[Finding]:
     """The fewest reversed parts that explain every sign."""
     explanations = []
-    for signs in product((1, -1), repeat=len(rig.actuators)):
+    ways = [(1,) if actuator.is_one_way else (1, -1) for actuator in rig.actuators.values()]
+    for signs in product(*ways):
         turned = np.array(signs)[:, None] * agreement
         sensors = [name for name, column in zip(channels, turned.T, strict=True) if column.sum() < 0]
         actuators = [name for name, sign in zip(rig.actuators, signs, strict=True) if sign < 0]
@@ -119,10 +118,10 @@ def _reversals(rig: Rig, channels: Sequence[str], agreement: Array) -> Iterator[
     doubt = f" Or else {' and '.join(rival)} is: move the rig by hand to see which." * bool(rival)
     for name in best[3] + best[2]:
         part = rig.actuators.get(name) or rig.sensors.get(name)
-        if part is None or not hasattr(part, "invert"):
+        if part is None or not part.reversed_keys():
             yield Finding("reversed", (name,), f"{name} is reversed. Check its IMU's `axes`.{doubt}")
             continue
-        flipped = [sign > 0 for sign in part.signs] if isinstance(part, HBridge) else [not part.invert]
-        fix = f"{table_of(rig, name)}\ninvert = {json.dumps(flipped if len(flipped) > 1 else flipped[0])}"
+        keys = (f"{key} = {json.dumps(value)}" for key, value in part.reversed_keys().items())
+        fix = "\n".join([table_of(rig, name), *keys])
         what = "motor" if name in rig.actuators else part.kind
         yield Finding("reversed", (name,), f"The {what} {name} is reversed.{doubt}", fix)

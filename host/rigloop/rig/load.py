@@ -13,7 +13,7 @@ from rigloop.files import PathLike
 from rigloop.rig.rig import Rig
 from rigloop_codegen.errors import UserError, suggest
 
-RigSource = Rig | PathLike | Mapping[str, Any]
+RigSource = Rig | PathLike | Mapping[str, object]
 Schema = TypeVar("Schema", bound=BaseModel)
 EXAMPLES = Path(__file__).parent / "examples"
 MAX_FILE_BYTES = 2**20

@@ -3,18 +3,19 @@
 # ruff: noqa: RUF012  (pydantic copies mutable defaults)
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from rigloop.rig.actuators import AnyActuator, Stepper
-from rigloop.rig.part import Name, NotNegative, Number, Positive, Range, Table
-from rigloop.rig.sensors import AnySensor, Counting, Imu, Scalar, Sensor, Steps, Switch
+from rigloop.parts import AnyActuator, AnySensor, Neighbours, Part, require_known
 from rigloop.rig.simulation import Simulation
-from rigloop_codegen.channels import Channel
+from rigloop.schema import Name, NotNegative, Number, Positive, Range, Table
+from rigloop.units import SAME, conversion
+from rigloop_codegen.channels import Channel, names_of
 from rigloop_codegen.errors import suggest
 
 LOG_COLUMNS = ("time", "lost_before")
@@ -39,21 +40,20 @@ class Estimator(Table):
     lookahead_s: NotNegative = 0.1
 
 
-class Rig(Table):
-    """Tables that are not declared here, such as `[learn]`, are kept for their tasks: see `table`."""
+class Apparatus(Table):
+    """A rig as its owner knows it. Tables for tasks, such as `[learn]`, are kept as they are: see `table`."""
 
     model_config = ConfigDict(extra="allow")
 
     board: Name
     rate_hz: Annotated[float, Field(ge=1, le=10_000)]
-    sensors: Annotated[dict[Name, Annotated[AnySensor, Field(discriminator="kind")]], Field(min_length=1)]
-    actuators: dict[Name, Annotated[AnyActuator, Field(discriminator="kind")]] = {}
+    sensors: Annotated[dict[Name, AnySensor], Field(min_length=1)]
+    actuators: dict[Name, AnyActuator] = {}
     start: dict[str, Number] = {}
     goal: dict[str, Number] = {}
     safety: Safety = Safety()
     arming: Arming = Arming()
     estimator: Estimator | None = None
-    simulation: Simulation = Simulation()
     baud: Annotated[int, Field(ge=9600, le=2_000_000)] = 500_000
     untethered_s: NotNegative = 0.0  # the longest trial that the device can log by itself
     platform: Annotated[str, Field(pattern=ONE_LINE)] | None = None
@@ -65,17 +65,28 @@ class Rig(Table):
         return 1 / self.rate_hz
 
     @property
+    def parts(self) -> dict[str, Part]:
+        return {**self.sensors, **self.actuators}
+
+    @property
+    def neighbours(self) -> Neighbours:
+        return Neighbours(self.rate_hz, self.start, self.parts)
+
+    @property
     def sensor_channels(self) -> list[Channel]:
         """In the log's order. An estimator's outputs follow these; only its model knows them."""
-        return [channel for name, sensor in self.sensors.items() for channel in sensor.channels(name)]
+        around = self.neighbours
+        return with_default_rates(
+            [c for name, part in self.sensors.items() for c in part.channels(name, around)]
+        )
 
     @property
     def actuator_channels(self) -> list[Channel]:
-        return [Channel(name, actuator.unit) for name, actuator in self.actuators.items()]
+        return [actuator.channel(name) for name, actuator in self.actuators.items()]
 
     @property
     def sensor_names(self) -> list[str]:
-        return [channel.name for channel in self.sensor_channels]
+        return names_of(self.sensor_channels)
 
     @property
     def actuator_names(self) -> list[str]:
@@ -84,26 +95,8 @@ class Rig(Table):
     @property
     def limits(self) -> dict[str, tuple[float, float]]:
         """By sensor channel."""
-        found: dict[str, tuple[float, float]] = {}
-        for name, sensor in self.sensors.items():
-            found |= sensor.channel_limits(name) if isinstance(sensor, Sensor) else {}
+        found = {each.name: (each.low, each.high) for each in self.sensor_channels if each.has_limit}
         return found | (self.estimator.limits if self.estimator else {})
-
-    @property
-    def angles(self) -> list[str]:
-        """The channels that mean the same after a whole turn."""
-        found = []
-        for name, sensor in self.sensors.items():
-            if isinstance(sensor, Scalar) and sensor.angle and sensor.kind != "tachometer":
-                found.append(name)
-            elif isinstance(sensor, Imu):
-                found += [channel.name for channel in sensor.channels(name) if channel.unit == "rad"]
-        return found
-
-    def scale_of(self, sensor: Counting) -> float:
-        """SI units a count, without `invert`."""
-        stepper = self.actuators[sensor.actuator] if isinstance(sensor, Steps) else None
-        return sensor.scale * (stepper.scale if isinstance(stepper, Stepper) else 1)
 
     def table(self, name: str) -> dict[str, Any]:
         return dict((self.model_extra or {}).get(name, {}))
@@ -124,6 +117,9 @@ class Rig(Table):
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
+        around = self.neighbours
+        for name, part in self.parts.items():
+            part.check(name, around)
         channels = self.sensor_names
         for name, count in Counter([*LOG_COLUMNS, *channels, *self.actuators]).items():
             if count > 1:
@@ -131,25 +127,11 @@ class Rig(Table):
         if not self.estimator:
             _check_known("[start]", self.start, "sensor", channels)
             _check_known("[goal]", self.goal, "sensor", channels)
-        for name, sensor in self.sensors.items():
-            if isinstance(sensor, Sensor):
-                own = [channel.name for channel in sensor.channels(name)]
-                _check_known(f"sensors.{name}.limits", sensor.channel_limits(name), "channel", own)
-            if isinstance(sensor, Steps):
-                steppers = [n for n, actuator in self.actuators.items() if isinstance(actuator, Stepper)]
-                _check_known(f"sensors.{name}.actuator", [sensor.actuator], "stepper", steppers)
-            if isinstance(sensor, Counting) and sensor.zero not in (None, "rest", "each_run"):
-                references = [n for n, other in self.sensors.items() if _can_zero(other) and n != name]
-                what = "absolute sensor, or switch with `at`,"
-                _check_known(
-                    f"sensors.{name}.zero", [sensor.zero or ""], what, ["rest", "each_run", *references]
-                )
+            rates = [channel.rate_of for channel in self.sensor_channels if channel.rate_of]
+            _check_known("rate_of", rates, "sensor", channels)
         if self.arming.release:
-            switches = [name for name, sensor in self.sensors.items() if isinstance(sensor, Switch)]
+            switches = [name for name, sensor in self.sensors.items() if sensor.is_switch]
             _check_known("arming.release", [self.arming.release], "switch", switches)
-        for table in ("wiring", "pins", "noise", "bias", "gain", "unplugged"):
-            parts = [*self.sensors, *self.actuators]
-            _check_known(f"simulation.{table}", getattr(self.simulation, table), "sensor or actuator", parts)
         return self
 
     @model_validator(mode="after")
@@ -161,14 +143,40 @@ class Rig(Table):
         return self
 
 
-def _can_zero(sensor: AnySensor) -> bool:
-    if isinstance(sensor, Switch):
-        return sensor.at is not None
-    return sensor.kind == "custom" or (isinstance(sensor, Counting) and sensor.zero is None)
+class Rig(Apparatus):
+    """The whole of `rig.toml`, with the truth that a simulated device is wired to."""
+
+    simulation: Simulation = Simulation()
+
+    @property
+    def apparatus(self) -> Apparatus:
+        """All that design and learning may see."""
+        known = {name: getattr(self, name) for name in Apparatus.model_fields}
+        return Apparatus.model_construct(**known, **(self.model_extra or {}))
+
+    @model_validator(mode="after")
+    def _check_simulation(self) -> Self:
+        for table in ("wiring", "pins", "noise", "bias", "gain", "unplugged"):
+            named = getattr(self.simulation, table)
+            _check_known(f"simulation.{table}", named, "sensor or actuator", list(self.parts))
+        return self
+
+
+def with_default_rates(channels: Sequence[Channel]) -> list[Channel]:
+    """The default of the key `rate_of`: dNAME is the rate of NAME, unless their units say otherwise."""
+    positions = {f"d{channel.name}": channel for channel in channels}
+    has_rate = {channel.rate_of for channel in channels}
+    found = []
+    for channel in channels:
+        position = positions.get(channel.name)
+        if position and not channel.rate_of and position.name not in has_rate:
+            per_second = position.unit and f"{position.unit}/s"
+            if conversion(channel.unit, per_second) == SAME:
+                channel = replace(channel, rate_of=position.name)
+        found.append(channel)
+    return found
 
 
 def _check_known(place: str, names: Iterable[str], what: str, known: list[str]) -> None:
     for name in names:
-        if name not in known:
-            advice = suggest(name, known) if known else "Add one."
-            raise ValueError(f"{place}: there is no {what} {name!r}. {advice}")
+        require_known(place, name, what, known)

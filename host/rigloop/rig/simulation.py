@@ -6,23 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from rigloop.rig.part import NotNegative, Number, Pins, Table
-
-Triple = tuple[Number, Number, Number]
-
-
-class ImuErrors(Table):
-    """`mounting_rad` and `gyro_bias` are fixed. Each `_std` is drawn anew for every trial."""
-
-    mounting_rad: Triple | None = None  # the chip's rotation about the body's x, y and z, if not as declared
-    gyro_bias: Triple = (0.02, -0.015, 0.01)  # rad/s
-    gyro_noise: NotNegative = 0.001
-    accel_noise: NotNegative = 0.03
-    mounting_std_rad: NotNegative = 0.0
-    bias_std: NotNegative = 0.0  # rad/s that appear at release, after the bias was measured
-    scale_std: NotNegative = 0.0
-    cross_axis_std: NotNegative = 0.0
-    start_attitude_std_rad: NotNegative = 0.0  # as an accelerometer bias
+from rigloop.parts.imu import ImuErrors
+from rigloop.schema import NotNegative, Number, Pins, Table
 
 
 class Simulation(Table):

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 import rigloop_firmware
-from rigloop.boards.board import Board
+from rigloop.boards.board import AvrBuild
 from rigloop.boards.build import Image
 from rigloop.boards.platformio import ARDUINO_AVR
 from rigloop.boards.tools import (
@@ -24,15 +24,9 @@ from rigloop.boards.tools import (
 from rigloop.sim.bench import Bench, Emulator
 from rigloop_codegen.errors import CheckError
 
-FLASH_BYTES = {"atmega328p": 2**15, "atmega2560": 2**18}
 ERASED = b"\xff"
 EMPTY_SKETCH = b"\xff\xcf"  # rjmp to itself
-OPTIBOOT_ADDRESS = 0x7C00  # today's compilers need a little more than its usual 512 bytes
 OPTIBOOT_FLAGS = "-Os -mmcu=atmega328p -DF_CPU=16000000L -DBAUD_RATE=115200 -DLED_START_FLASHES=3"
-BOOTLOADERS = {
-    "nano-old": (0x7800, "atmega/ATmegaBOOT_168_atmega328.hex"),
-    "mega": (0x3E000, "stk500v2/stk500boot_v2_mega2560.hex"),
-}
 
 
 class AvrEmulator(Emulator):
@@ -44,8 +38,9 @@ class AvrEmulator(Emulator):
         super().__init__(image)
         self._program, self._request = _emulator_program(), 0
         self._process: subprocess.Popen[bytes] | None = None
-        flash = bytearray(ERASED * FLASH_BYTES[image.board.chip])
-        boot = [_bootloader(image.board)] if bootloader else []
+        assert image.board.avr
+        flash = bytearray(ERASED * image.board.avr.chip_flash_bytes)
+        boot = [_bootloader(image.board.avr)] if bootloader else []
         for address, content in [*([(0, EMPTY_SKETCH)] if blank else image.segments()), *boot]:
             if address + len(content) > len(flash):
                 raise CheckError(
@@ -109,10 +104,11 @@ def _emulator_program() -> Path:
     return cached((sources, stamp(compiler)), make)
 
 
-def _bootloader(board: Board) -> tuple[int, bytes]:
+def _bootloader(avr: AvrBuild) -> tuple[int, bytes]:
     """From the installed Arduino core. Optiboot is built anew: its hex file there overruns the flash."""
     compiler, root = find_program("avr-gcc"), ARDUINO_AVR / "bootloaders"
-    address, name = BOOTLOADERS.get(board.name, (OPTIBOOT_ADDRESS, "optiboot/optiboot.c"))
+    address = avr.boot_address
+    name = avr.bootloader
     if not (root / name).is_file():
         raise missing("The Arduino AVR core", "arduino-core-avr")
 

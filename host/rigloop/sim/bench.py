@@ -2,33 +2,19 @@
 
 from abc import ABC, abstractmethod
 from ctypes import Structure, c_double, c_uint8, c_uint32
-from enum import IntEnum
-from typing import NamedTuple
 
 from rigloop.boards.build import Image
+from rigloop.parts import Kind, Wire
 from rigloop_proto import messages
 
 WIRES = 96
-NO_PIN = 255
 UNUSED_RAM = 0xA5
 ABSENT, PRESENT, HUNG = range(3)
 WORDS = (
     "input_count output_count step_us until_frame reset_cause snap stalled new_clock_us "
     "run_address probe_address clock_address step_address heap_address boot_address "
-    "elapsed_us state crashed stack_bytes step_cycles step_stack_bytes rx_length tx_length"
+    "elapsed_us state crashed outrun stack_bytes step_cycles step_stack_bytes rx_length tx_length"
 )
-
-
-class Kind(IntEnum):
-    QUADRATURE, LEVEL, ANALOG, I2C_WORD, I2C_HEALTH, TO_PROBE = range(6)
-    DUTY, PULSE_US, STEPS, I2C_BYTE, FROM_PROBE = range(6, 11)
-
-
-class Wire(NamedTuple):
-    kind: Kind
-    a: int
-    b: int = NO_PIN
-    c: int = 0
 
 
 class Bench(Structure):
@@ -41,7 +27,7 @@ class Bench(Structure):
         *((name, c_uint32) for name in WORDS.split()),
         ("rx", c_uint8 * 1024),
         ("tx", c_uint8 * 4096),
-        ("registers", c_uint8 * 128 * 4),
+        ("registers", c_uint8 * 256 * 128),
         ("eeprom", c_uint8 * 4096),
     )
 
@@ -52,7 +38,7 @@ class Bench(Structure):
                 slot[:] = wire
         for wire in outputs:
             if wire.kind is Kind.I2C_BYTE:
-                self.registers[wire.a % 4][wire.b] = wire.c
+                self.registers[wire.a][wire.b] = wire.c
 
 
 class Emulator(ABC):

@@ -9,21 +9,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rigloop.boards.program import Program
-from rigloop.rig.sensors import Imu, Switch
-from rigloop.sim.bench import ABSENT, HUNG, PRESENT, Emulator, Kind
-from rigloop.sim.harness import Harness
-from rigloop.sim.imu import draw_errors
-from rigloop.sim.motion import AnyPlant, Motion
+from rigloop.parts import Kind
+from rigloop.sim.bench import ABSENT, HUNG, PRESENT, Emulator
+from rigloop.sim.harness import RigHarness
 from rigloop.sim.port import EmulatedPort
-from rigloop.system import System
+from rigloop.system.motion import DynamicModel
 from rigloop_codegen.backends.tape import Stepper
-from rigloop_codegen.errors import UserError, suggest
+from rigloop_codegen.channels import Channel
+from rigloop_codegen.errors import CheckError, UserError, suggest
 from rigloop_codegen.graph import spans
 from rigloop_proto import messages
 
 AVR_STEP_US, STEPPER_STEP_US = 1000, 2000
-HAND_COUNTS_PER_S, MAX_COUNTS_PER_S = 20_000, 1_000_000
-MAX_COUNTS_A_TICK = 30_000
+HAND_COUNTS_PER_S = 20_000
+MAX_COUNTS_A_TICK = 32_767  # that the driver can follow
+MAX_AVR_COUNTS_PER_S = 1_000_000  # an edge every 16 cycles, far beyond what its interrupts can count
 NOISE_ROWS = 1024
 BOOTLOADER_S = 1.4
 HOMING_S = 2.0
@@ -35,19 +35,19 @@ RESETS = {
 }
 
 
-def step_length_us(program: Program, plant: AnyPlant) -> int:
+def step_length_us(program: Program, plant: DynamicModel) -> int:
     """A virtual board's ticks fall on steps. An AVR keeps its own time, so its steps are short."""
     rig, period_us = program.rig, program.period_us
-    if isinstance(plant, System) and plant.dt_s:
-        if abs(plant.dt_s * rig.rate_hz - 1) > 1e-3:
+    if plant.own_step_s:
+        if abs(plant.own_step_s * rig.rate_hz - 1) > 1e-3:
             raise UserError(
-                f"The simulated model has a sample time of {plant.dt_s:g} s, and the rig's is "
+                f"The simulated model has a sample time of {plant.own_step_s:g} s, and the rig's is "
                 f"{rig.dt_s:g} s. Change rate_hz."
             )
         return period_us
     if not program.board.is_virtual:
         return min(AVR_STEP_US, period_us)
-    has_stepper = any(actuator.kind == "stepper" for actuator in rig.actuators.values())
+    has_stepper = any(actuator.takes_beat for actuator in rig.actuators.values())
     longest_us = STEPPER_STEP_US if has_stepper else 1e6 * rig.safety.host_timeout_s / 5
     return period_us // next(
         parts for parts in count(math.ceil(period_us / longest_us)) if period_us % parts == 0
@@ -60,13 +60,14 @@ class SimulatedRig(EmulatedPort):
     With `hands_off`, it stays where it is, and nobody presses its release switch.
     """
 
-    def __init__(self, emulator: Emulator, program: Program, plant: AnyPlant, seed: int = 0) -> None:
+    def __init__(self, emulator: Emulator, program: Program, plant: DynamicModel, seed: int = 0) -> None:
         step_us = step_length_us(program, plant)
         super().__init__(emulator, step_us, seed)
         self.rig, self.hands_off = program.rig, False
         self._step_us, self.step_s = step_us, step_us / 1e6
         self._starts, self._noises = np.random.default_rng(seed).spawn(2)
-        self._motion, self._harness = Motion(plant, self.step_s), Harness(program, plant, self.step_s)
+        self._motion = plant.motion(self.step_s)
+        self._harness = RigHarness(program, self._motion, self.step_s)
         harness, bench = self._harness, self.bench
         bench.connect(list(harness.to_board), list(harness.from_board))
         self._drive, self._sense = Stepper(harness.drive), Stepper(harness.sense)
@@ -75,13 +76,14 @@ class SimulatedRig(EmulatedPort):
         }
         self._from_board = np.ctypeslib.as_array(bench.outputs)[: len(harness.from_board)]
         self._sensed, self._driven = np.zeros(harness.sense.input_size), np.zeros(harness.drive.output_size)
-        ends = np.cumsum([len(plant.output_names), len(harness.noise)])
-        self._plant_inputs, self._drives = np.split(self._driven, [len(plant.input_names)])
+        ends = np.cumsum([len(self._motion.outputs), len(harness.noises)])
+        self._plant_inputs, self._drives = np.split(self._driven, [len(self._motion.inputs)])
         self._outputs, self._noise, self._registers = np.split(self._sensed, ends)
         self._to_board = np.ctypeslib.as_array(bench.inputs)[: harness.sense.output_size]
         self._noise_rows = self._draw_noise()
         self._has_registers = any(wire.kind is Kind.I2C_BYTE for wire in harness.from_board)
-        self._most_counts = min(MAX_COUNTS_PER_S, MAX_COUNTS_A_TICK * self.rig.rate_hz) * self.step_s
+        chip_counts_per_s = math.inf if self.board.is_virtual else MAX_AVR_COUNTS_PER_S
+        self._most_counts = min(chip_counts_per_s, MAX_COUNTS_A_TICK * self.rig.rate_hz) * self.step_s
         self._events: list[tuple[float, int, Callable[[], object]]] = []
         self._planned: list[tuple[float, Callable[[], object]]] = []
         self._event_numbers = count()
@@ -94,7 +96,7 @@ class SimulatedRig(EmulatedPort):
     @property
     def state(self) -> dict[str, float]:
         """The truth about the plant: its outputs and its states."""
-        outputs = zip(self._motion.plant.output_names, self._outputs.tolist(), strict=True)
+        outputs = zip(self._motion.output_names, self._outputs.tolist(), strict=True)
         return dict(outputs) | dict(zip(self._motion.state_names, self._motion.state.tolist(), strict=False))
 
     @property
@@ -110,6 +112,15 @@ class SimulatedRig(EmulatedPort):
             for wire, v in zip(self._harness.from_board, self._from_board.tolist(), strict=True)
             if wire.kind is Kind.DUTY
         ]
+
+    @property
+    def states(self) -> tuple[Channel, ...]:
+        """The plant's, where they have a meaning."""
+        return self._motion.states
+
+    def in_plant_unit(self, name: str, change: float) -> float:
+        """A change of a sensor or an actuator."""
+        return change * self._harness.to_plant(name).gain
 
     def source(self, name: str) -> str:
         """The plant's name for a sensor or an actuator."""
@@ -177,9 +188,8 @@ class SimulatedRig(EmulatedPort):
         self._drive.reset()
         self._hold(self._nominal_start())
         self.bench.snap, self._needs_homing = 1, True
-        for name, sensor in self.rig.sensors.items():
-            if isinstance(sensor, Imu):
-                self._set("errors", name, draw_errors(sensor, self.rig.simulation.imu, self._starts))
+        for name, draw in self._harness.draws.items():
+            self._set("errors", name, draw(self._starts))
         self._update_inputs()
         return True
 
@@ -199,7 +209,7 @@ class SimulatedRig(EmulatedPort):
             self.sleep(0)
 
     def _nominal_start(self) -> dict[str, float]:
-        return self._motion.believed_start(self.rig) | self.rig.simulation.start
+        return self._harness.believed_start() | self.rig.simulation.start
 
     def _hold(self, state: Mapping[str, float]) -> None:
         self._motion.restart(state)
@@ -231,7 +241,7 @@ class SimulatedRig(EmulatedPort):
 
     def _update_inputs(self) -> None:
         """Here and in `_step`, `[...]` copies in half the time of `[:]`."""
-        if self._harness.noise:
+        if self._harness.noises:
             self._noise[...] = next(self._noise_rows)
         if self._has_registers:
             self._registers[...] = self._from_board
@@ -244,17 +254,28 @@ class SimulatedRig(EmulatedPort):
         self._run_board()
         if self.bench.state != RUNNING or not self._running:
             self._follow(self.bench.state)
+        elif self.bench.outrun:
+            self._refuse_speed()
         self._driven[...] = self._drive.step(self._from_board)
         if not self._held:
             self._outputs[...] = self._motion.advance(self._plant_inputs)
         self._update_inputs()
         self._now_us += self._step_us
 
+    def _refuse_speed(self) -> None:
+        name = list(self._harness.owners.values())[self.bench.outrun - 1]
+        self.bench.outrun = 0
+        raise CheckError(
+            f"{name} moves more than {self._most_counts / self.step_s:,.0f} counts a second, which the "
+            f"{self.board.name} cannot count at {self.rig.rate_hz:g} Hz. Use a coarser encoder or less drive."
+        )
+
     def _follow(self, state: int) -> None:
         """What the person at the rig does about the device's state."""
         if state == RUNNING:
             self._release()
         self._running = state == RUNNING
+        self.bench.outrun = 0  # a hand may move the rig at any speed, and the counts catch up
         self._operate(state == ARMING)
 
     def _release(self) -> None:
@@ -276,15 +297,13 @@ class SimulatedRig(EmulatedPort):
     def _arm_by_hand(self) -> Iterator[None]:
         """Slides each axis to its switch and back, and then works the release switch."""
         for name, sensor in self.rig.sensors.items() if self._needs_homing else ():
-            if (
-                isinstance(sensor, Switch)
-                and sensor.at is not None
-                and (marked := self._harness.marked_by(name))
-            ):
-                index = self._motion.index(self.source(marked))
+            switch = self.rig.sensors.get(sensor.zeroed_by or "")
+            if switch and switch.mark is not None:
+                index = self._motion.index(self.source(name))
+                mark = self._harness.to_plant(name)(switch.mark)
                 origin = self._motion.state[index]
                 for share in np.sin(np.linspace(0, math.pi, round(2 * HOMING_S / self.step_s))) ** 2:
-                    self._motion.state[index] = origin + 1.002 * share * (sensor.at - origin)
+                    self._motion.state[index] = origin + 1.002 * share * (mark - origin)
                     self._outputs[:] = self._motion.outputs_now()
                     yield
         self._needs_homing = False

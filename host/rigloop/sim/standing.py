@@ -8,12 +8,12 @@ import numpy as np
 from rigloop.boards.program import Program
 from rigloop.rig.simulation import Simulation
 from rigloop.system import Channel
-from rigloop.system.plant import Plant
+from rigloop.system.equations import Equations
 from rigloop_codegen import ops
 from rigloop_codegen.graph import Graph
 
 
-def standing_still(program: Program) -> tuple[Program, Plant]:
+def standing_still(program: Program) -> tuple[Program, Equations]:
     """The program without its `[simulation]`, and a plant whose outputs stay within the rig's limits."""
     rig = program.rig
     states = tuple(map(Channel, dict.fromkeys([*rig.sensors, "gyro_x"])))
@@ -23,4 +23,6 @@ def standing_still(program: Program) -> tuple[Program, Plant]:
     start = {name: value for name, value in (middles | rig.start).items() if name in rig.sensors}
     standing = copy(program)
     standing.rig = rig.model_copy(update={"simulation": Simulation(start=start)})
-    return standing, Plant("standing", graph, states, tuple(rig.actuator_channels), states, max_step_s=1.0)
+    return standing, Equations(
+        "standing", graph, states, tuple(rig.actuator_channels), states, max_step_s=1.0
+    )

@@ -1,8 +1,10 @@
 """Euler-Lagrange dynamics as graphs, with dry friction, dead bands and joints driven in acceleration."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from rigloop.system.equations import STEP_S
 from rigloop.system.plant import Plant
 from rigloop_codegen import ops
 from rigloop_codegen.channels import Channel
@@ -14,7 +16,12 @@ from rigloop_codegen.passes.simplify import simplify
 STICKING_STEPS = 0.8  # a joint that friction can hold comes to rest with this time constant
 COMPENSATION_TIME_S = 0.03  # compensation fades below the speed that friction removes in this time
 DEAD_BAND_BLEND = 0.25  # share of a dead band over which its compensation changes sign
+GRAVITY = "gravity_m_s2"
 ZERO = ops.constant(0)
+
+
+def angle(name: str) -> Channel:
+    return Channel(name, "rad", turn=math.tau)
 
 
 @dataclass(frozen=True)
@@ -60,14 +67,28 @@ class Mechanism:
     """Write a Lagrangian in `q` and `dq`, and `plant` gives its motion. The speed of `x` is called `dx`."""
 
     def __init__(
-        self, coordinates: Sequence[Channel], inputs: Sequence[Channel], max_step_s: float = Plant.max_step_s
+        self, coordinates: Sequence[Channel], inputs: Sequence[Channel], max_step_s: float = STEP_S
     ) -> None:
         self._max_step_s = max_step_s
-        speeds = [Channel(f"d{each.name}", each.unit and f"{each.unit}/s") for each in coordinates]
+        self._bounds: dict[str, tuple[float, float]] = {}
+        self._exact: tuple[str, ...] = ()
+        speeds = [
+            Channel(f"d{each.name}", each.unit and f"{each.unit}/s", rate_of=each.name)
+            for each in coordinates
+        ]
         self.states, self.inputs = (*coordinates, *speeds), tuple(inputs)
         self.q = [ops.input(f"q[{i}]") for i in range(len(coordinates))]
         self.dq = [ops.input(f"dq[{i}]") for i in range(len(coordinates))]
         self.u = [ops.input(f"u[{i}]") for i in range(len(inputs))]
+
+    def size(self, name: str, value: float) -> Node:
+        """A parameter that cannot be negative, such as a mass."""
+        self._bounds[name] = (0.0, math.inf)
+        return ops.parameter(name, value)
+
+    def gravity(self) -> Node:
+        self._exact = (GRAVITY,)
+        return ops.parameter(GRAVITY, 9.81)
 
     def euler_lagrange(self, lagrangian: Node) -> tuple[list[list[Node]], list[Node]]:
         """M and b, such that d/dt dL/ddq - dL/dq = M ddq + b."""
@@ -112,7 +133,16 @@ class Mechanism:
             commands = self._commands(motors, mass, dry)
             results["command"] = ops.concat(commands.get(u, u) for u in self.u)
         graph = simplify(Graph([*self.q, *self.dq, *self.u], results))
-        return Plant(name, graph, self.states, self.inputs, (*self.states, *extra), self._max_step_s)
+        return Plant(
+            name,
+            graph,
+            self.states,
+            self.inputs,
+            (*self.states, *extra),
+            self._max_step_s,
+            bounds=self._bounds,
+            exact=self._exact,
+        )
 
     def _with_dry_friction(
         self, ddq: list[Node], mass: list[list[Node]], dry: Sequence[DryFriction], held: Mapping[int, Node]

@@ -1,7 +1,7 @@
 """The one type that holds a model, a plant, an estimator or a controller."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,11 @@ from numpy.typing import ArrayLike
 
 from rigloop.extras import import_extra
 from rigloop.files import PathLike
-from rigloop.system.warmup import warm_up, with_forcing
+from rigloop.system import model_file
+from rigloop.system.equations import Equations
+from rigloop.system.records import Design, FixedPoint, Validation
+from rigloop.system.recurrence import Recurrence
+from rigloop.system.warmup import WarmUp, with_forcing
 from rigloop_codegen.backends.tape import Stepper, Tape
 from rigloop_codegen.channels import Channel, channels_of
 from rigloop_codegen.errors import UserError
@@ -20,52 +24,52 @@ from rigloop_codegen.operations import Array, Op
 if TYPE_CHECKING:
     from rigloop_codegen.backends.torch import GraphModule
 
-INDEPENDENT_OF_WEIGHTS = ("calibration", "measured", "unmeasured", "not_exportable")
+SETPOINT = "setpoint"  # the tunable of a controller that holds its `setpoints`
 MOST_LISTED_VALUES = 12  # of a parameter, where a system is shown
-CALIBRATION_ROWS = 2000
-
-
-class HasChannels:
-    inputs: tuple[Channel, ...]
-    outputs: tuple[Channel, ...]
-
-    @property
-    def input_names(self) -> list[str]:
-        return [channel.name for channel in self.inputs]
-
-    @property
-    def output_names(self) -> list[str]:
-        return [channel.name for channel in self.outputs]
-
-    @property
-    def _signature(self) -> str:
-        return f"{', '.join(self.input_names)} -> {', '.join(self.output_names)}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class System(HasChannels):
-    """A step function in the units of its channels. A step's outputs belong to the same row as its inputs.
+class System(Recurrence):
+    """A step function, with what is known of it.
 
     Two fields say how a log's leading rows set the state. A state in `feedback` holds the previous value
     of some outputs, so it is overwritten with the measured ones. The states in `estimated` are hidden, and
-    start at the values that best explain those rows. A companion "misfit" may say what best means: it takes
-    the inputs and then the measured outputs, shares the hidden states, and gives the residuals.
+    start at the values that best explain those rows. `misfit` may say what best means: it takes the inputs
+    and then the measured outputs, shares the hidden states, and gives the residuals.
+
+    `info` and `arrays` are a view for people and for JSON. No behaviour reads them.
     """
 
-    graph: Graph
-    inputs: tuple[Channel, ...]
-    outputs: tuple[Channel, ...]
-    dt_s: float | None = None
     kind: str = "graph"
     feedback: Mapping[str, list[str]] = field(default_factory=dict)  # state -> output channels
     estimated: tuple[str, ...] = ()
-    companions: Mapping[str, Graph] = field(default_factory=dict)  # e.g. continuous or inverse dynamics
-    arrays: Mapping[str, Array] = field(default_factory=dict)  # e.g. "calibration": rows of typical inputs
-    info: Mapping[str, Any] = field(default_factory=dict)  # JSON: equations, scores, provenance
+    _: KW_ONLY
+
+    # These hold whatever the weights are.
+    output_filter: Graph | None = None  # that measured outputs pass before they are compared
+    calibration: Array | None = None  # rows of typical inputs
+    sources: tuple[Channel, ...] = ()  # the logged channels that its channels' formulas read
+    unmeasured: tuple[str, ...] = ()  # outputs that a log need not hold
+    not_exportable: str = ""  # why a device cannot run it
+    setpoints: tuple[str, ...] = ()  # the channels of a controller's tunable "setpoint"
+    design: Design | None = None
+
+    # These describe the present weights.
+    misfit: Graph | None = None
+    inverse: Graph | None = None  # of a discovered model: from a motion to its forces
+    equations: Equations | None = None  # that it samples
+    unexcited: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # known in this range only
+    validation: Validation | None = None
+    fixed_point: FixedPoint | None = None
+    arrays: Mapping[str, Array] = field(default_factory=dict)
+    info: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if (len(self.inputs), len(self.outputs)) != (self.graph.input_size, self.graph.output_size):
-            raise ValueError("a system needs one channel for each element of its graph's inputs and outputs")
+        super().__post_init__()
+        states = {*self.feedback, *self.estimated}
+        fed = {name for names in self.feedback.values() for name in names}
+        if not (states <= self.graph.by_name.keys() and fed <= set(self.output_names)):
+            raise ValueError("`feedback` and `estimated` name a state or an output that the system lacks")
 
     @staticmethod
     def from_graph(graph: Graph, dt_s: float | None = None, kind: str = "graph") -> "System":
@@ -99,11 +103,11 @@ class System(HasChannels):
     def warm_up(self, inputs: Array, measured: Array) -> tuple[Array, Array]:
         """The outputs over a log's leading rows, and the state after them."""
         measured = measured.reshape(len(inputs), -1)
-        return warm_up(self._tape, inputs, measured, self._fed_columns, self.estimated, self._misfit)
+        return self._warm_up(inputs, measured)
 
     def one_step(self, inputs: Array, measured: Array) -> Array:
         """The outputs when those of the row before are the measured ones."""
-        return warm_up(self._tape, inputs, measured, self._fed_columns, ())[0]
+        return self._warm_up(inputs, measured, estimate=False)[0]
 
     def to_torch(self) -> "GraphModule":
         """A trainable `torch.nn.Module`. `with_weights_of(module)` brings its weights back."""
@@ -116,18 +120,22 @@ class System(HasChannels):
         return self.retrained(module.trained_graph())
 
     def retrained(self, graph: Graph) -> "System":
-        """With other weights. Scores, uncertainties and companions described the old ones, so they go."""
-
-        def lasting(entries: Mapping[str, Any]) -> dict[str, Any]:
-            return {name: value for name, value in entries.items() if name in INDEPENDENT_OF_WEIGHTS}
-
-        companions, arrays, info = map(lasting, (self.companions, self.arrays, self.info))
-        return replace(self, graph=graph, companions=companions, arrays=arrays, info=info)
+        """With other weights. Scores and the like described the old ones, so they go."""
+        return replace(
+            self,
+            graph=graph,
+            misfit=None,
+            inverse=None,
+            equations=None,
+            unexcited={},
+            validation=None,
+            fixed_point=None,
+            arrays={},
+            info={"setpoints": list(self.setpoints)} if self.setpoints else {},
+        )
 
     def save(self, path: PathLike) -> None:
-        from rigloop.system.model_file import save
-
-        save(self, path)
+        model_file.write(self, self.info, path)
 
     @cached_property
     def is_static(self) -> bool:
@@ -142,8 +150,8 @@ class System(HasChannels):
         return Tape(with_forcing(self.graph, self._fed_columns), lanes=32 if self.is_static else 1)
 
     @cached_property
-    def _misfit(self) -> Tape | None:
-        return Tape(self.companions["misfit"], lanes=8) if "misfit" in self.companions else None
+    def _warm_up(self) -> WarmUp:
+        return WarmUp(self._tape, self._fed_columns, self.estimated, self.misfit)
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -156,3 +164,8 @@ class System(HasChannels):
 
     def __repr__(self) -> str:
         return f"<{self.kind}: {self._signature}>"
+
+
+def load(source: System | PathLike) -> System:
+    """Reads a model or controller file. A `System` is returned as it is."""
+    return source if isinstance(source, System) else model_file.read(source, System)

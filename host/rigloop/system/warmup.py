@@ -1,15 +1,18 @@
 """From a log's leading rows to a model's state."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
+from rigloop.system.newton import gauss_newton, squares
 from rigloop_codegen import ops
 from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.graph import Graph, spans
 from rigloop_codegen.operations import Array
+from rigloop_codegen.passes.tangents import with_tangents
 
-ITERATIONS = 20
+LANES = 8
 WEAKEST_DIRECTION = 1e-6  # relative; directions that the rows see less than this keep their default
 
 
@@ -27,72 +30,75 @@ def with_forcing(graph: Graph, feedback: Mapping[str, list[int]]) -> Graph:
     return Graph([*graph.inputs, forcing], graph.outputs, updates)
 
 
-def warm_up(
-    tape: Tape,
-    inputs: Array,
-    measured: Array,
-    feedback: Mapping[str, list[int]],
-    estimated: Sequence[str],
-    misfit: Tape | None = None,
-) -> tuple[Array, Array]:
-    """The outputs over the rows, and the state after them. See `System` for the two kinds of state.
+class WarmUp:
+    """Runs a graph over measured rows. See `System` for the two kinds of state, and for `misfit`."""
 
-    The tape runs the graph from `with_forcing`.
-    """
-    forcing = np.column_stack([measured, np.ones(len(measured))])
-    places, start = spans(tape.graph.states), tape.graph.initial_state
-    hidden = _elements(tape, estimated)
-    for name, columns in feedback.items():
-        start[places[name]] = measured[0, columns]
+    def __init__(
+        self, tape: Tape, feedback: Mapping[str, list[int]], estimated: Sequence[str], misfit: Graph | None
+    ) -> None:
+        """`tape` runs the graph from `with_forcing`."""
+        self._tape = tape
+        self._feedback = feedback
+        self._estimated = estimated
+        self._misfit = misfit
 
-    def run(guesses: Array, rows: int) -> tuple[Array, Array]:
-        state = np.tile(start, (len(guesses), 1))
-        state[:, hidden] = guesses
-        result = tape.run([inputs[None, :rows], *([forcing[None, :rows]] if feedback else [])], state)
-        return result.outputs, result.state
+    def __call__(self, inputs: Array, measured: Array, *, estimate: bool = True) -> tuple[Array, Array]:
+        """The outputs over the rows, and the state after them."""
+        tape = self._tape
+        start = tape.graph.initial_state
+        for name, columns in self._feedback.items():
+            start[spans(tape.graph.states)[name]] = measured[0, columns]
+        forcing = [measured, np.ones((len(measured), 1))] if self._feedback else []
+        rows = np.hstack([inputs, *forcing])
+        if estimate and self._estimated:
+            if self._misfit:
+                found = self._search(np.hstack([inputs, measured]), None, self._judge.graph.initial_state)
+            else:
+                found = self._search(rows, measured, start)
+            start[_elements(tape.graph, self._estimated)] = found
+        run = tape.run(rows[None], start)
+        return run.outputs[0], run.state[0]
 
-    def errors(guesses: Array, rows: int) -> Array:
-        if misfit is None:
-            return np.reshape(run(guesses, rows)[0] - measured[:rows], (len(guesses), -1))
-        state = np.tile(misfit.graph.initial_state, (len(guesses), 1))
-        state[:, _elements(misfit, estimated)] = guesses
-        return misfit.run([inputs[None, :rows], measured[None, :rows]], state).outputs.reshape(len(state), -1)
+    @cached_property
+    def _judge(self) -> Tape:
+        return Tape(self._misfit, lanes=LANES) if self._misfit else self._tape
 
-    # A growing horizon keeps each fit near its optimum, even for a chaotic system. A short horizon can also
-    # mislead, with states that it hardly sees, so the default state competes each time.
-    guess, rows = start[hidden], 0
-    while hidden and rows < len(inputs):
-        rows = min(max(4 * rows, 1), len(inputs))
-        starts = np.array([guess, start[hidden]])
-        best = starts[np.argmin(_costs(errors(starts, rows)))]
-        guess = _least_squares(errors, best, rows)
-    outputs, state = run(guess[None], len(inputs))
-    return outputs[0], state[0]
+    @cached_property
+    def _tangents(self) -> Tape:
+        return Tape(with_tangents(self._judge.graph, of_inputs=False), lanes=LANES)
+
+    def _search(self, rows: Array, targets: Array | None, start: Array) -> Array:
+        """The hidden states with which the judge's outputs come nearest to the targets, or to 0."""
+        hidden = _elements(self._judge.graph, self._estimated)
+        directions = np.eye(len(start))[hidden]
+
+        def states(guesses: Array) -> Array:
+            whole = np.tile(start, (len(guesses), 1))
+            whole[:, hidden] = guesses
+            return whole
+
+        def residuals(guesses: Array, count: int) -> Array:
+            outputs = self._judge.run(rows[None, :count], states(guesses)).outputs
+            return np.reshape(outputs if targets is None else outputs - targets[:count], (len(guesses), -1))
+
+        def jacobian(guess: Array, count: int) -> Array:
+            seeded = np.hstack([states(np.tile(guess, (len(hidden), 1))), directions])
+            return self._tangents.run(rows[None, :count], seeded).outputs.reshape(len(hidden), -1).T
+
+        # A growing horizon keeps each fit near its optimum, even for a chaotic system. A short horizon can
+        # also mislead, with states that it hardly sees, so the default state competes each time.
+        guess = start[hidden]
+        count = 0
+        while count < len(rows):
+            count = min(max(4 * count, 1), len(rows))
+            rivals = np.array([guess, start[hidden]])
+            best = rivals[squares(residuals(rivals, count)).argmin()]
+            guess = gauss_newton(
+                partial(residuals, count=count), partial(jacobian, count=count), best, WEAKEST_DIRECTION
+            )
+        return guess
 
 
-def _elements(tape: Tape, states: Sequence[str]) -> list[int]:
-    places = spans(tape.graph.states)
+def _elements(graph: Graph, states: Sequence[str]) -> list[int]:
+    places = spans(graph.states)
     return [i for name in states for i in range(places[name].start, places[name].stop)]
-
-
-def _costs(errors: Array) -> Array:
-    with np.errstate(over="ignore", invalid="ignore"):
-        costs: Array = np.square(errors).sum(axis=1)
-    return np.nan_to_num(costs, nan=np.inf, posinf=np.inf)
-
-
-def _least_squares(errors: Callable[[Array, int], Array], guess: Array, rows: int) -> Array:
-    """Gauss-Newton. The differences are one batch, and so is the line search."""
-    fractions = np.array([[0.0], [1.0], [0.3], [0.1], [0.01]])
-    for _ in range(ITERATIONS):
-        steps = 1e-6 * (1 + np.abs(guess))
-        batch = errors(guess + np.vstack([np.zeros_like(guess), np.diag(steps)]), rows)
-        slopes = (batch[1:] - batch[0]) / steps[:, None]
-        if not np.isfinite(slopes).all():
-            break
-        trials = guess - fractions * np.linalg.lstsq(slopes.T, batch[0], rcond=WEAKEST_DIRECTION)[0]
-        costs = _costs(errors(trials, rows))
-        guess = trials[np.argmin(costs)]
-        if costs.min() > (1 - 1e-6) * costs[0]:
-            break
-    return guess

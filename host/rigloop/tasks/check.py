@@ -9,19 +9,18 @@ from rigloop.link.device import Device
 from rigloop.link.excitation import check_amplitude
 from rigloop.link.pulses import pulse_ticks, send_pulses
 from rigloop.link.recording import Recording
-from rigloop.plants import load_plant
+from rigloop.parts import Scalar
 from rigloop.rig import Rig, RigSource
-from rigloop.rig.actuators import HBridge
 from rigloop.rig.diagnosis import MOVED_QUANTA, Finding, dead_band, diagnose, table_of
-from rigloop.rig.sensors import Counting, Imu, Scalar
-from rigloop.sim.motion import Motion
-from rigloop.tasks.connect import connect
+from rigloop.tasks.connect import connect, true_plant
 from rigloop.tasks.run import live_values
+from rigloop.units import SAME, conversion
 from rigloop_codegen.errors import CheckError
 from rigloop_codegen.operations import Array
 
 NOISE_WIDTHS = 4  # an answer is a second difference, whose noise is 2.4 times a reading's
 SMALLEST_QUANTUM = 1e-4
+SMALLEST_TILT_RAD = 1e-3
 NOTABLE_DEAD_BAND = 0.01  # of the limit
 
 
@@ -101,21 +100,23 @@ def _quanta(rig: Rig, sensors: dict[str, dict[str, float]]) -> dict[str, float]:
     """For the channels that have a direction to judge, the smallest change that is no noise."""
     quanta = {}
     for name, sensor in rig.sensors.items():
+        channels = sensor.channels(name, rig.neighbours)
         if isinstance(sensor, Scalar):
-            quanta[name] = abs(rig.scale_of(sensor)) if isinstance(sensor, Counting) else SMALLEST_QUANTUM
-        elif isinstance(sensor, Imu):
-            quanta |= {
-                channel: 10 * SMALLEST_QUANTUM for channel in sensor.outputs.values() if channel in rig.angles
-            }
+            quanta[name] = channels[0].quantum or SMALLEST_QUANTUM
+        else:
+            quanta |= {channel.name: SMALLEST_TILT_RAD for channel in channels if channel.turn}
     noises = {name: sensors.get(name, {}).get("noise", 0.0) for name in quanta}
     return {name: max(quantum, NOISE_WIDTHS * noises[name]) for name, quantum in quanta.items()}
 
 
 def _pulse_each(device: Device, amplitude: float, result: Checked) -> None:
-    rig, quanta = device.rig, _quanta(device.rig, result.sensors)
+    rig = device.rig
+    quanta = _quanta(rig, result.sensors)
     if not quanta:
         return
-    steps, seen, sizes = np.array(list(quanta.values())), [], []
+    steps = np.array(list(quanta.values()))
+    seen = []
+    sizes = []
     for name, actuator in rig.actuators.items():
         device.notify(f"Pulsing {name}.")
         pulses = send_pulses(device, name, quanta, amplitude)
@@ -123,14 +124,16 @@ def _pulse_each(device: Device, amplitude: float, result: Checked) -> None:
             return
         if not len(pulses.answers):
             raise CheckError(f"{name} could not be pulsed: {pulses.recording.message}", result.as_dict())
-        answers = pulses.answers / steps
+        answers = pulses.answers / steps * np.sign(pulses.sizes[-1])
         seen.append(answers[-1])
-        sizes.append(pulses.sizes[-1])
+        sizes.append(abs(pulses.sizes[-1]))
         directions = (np.sign(seen[-1]) * (np.abs(seen[-1]) > MOVED_QUANTA)).astype(int).tolist()
         band = None
-        if isinstance(actuator, HBridge) and any(directions):
-            band = actuator.dead_band + dead_band(pulses.sizes, answers[:, np.abs(seen[-1]).argmax()])
-            if band - actuator.dead_band > NOTABLE_DEAD_BAND * actuator.limit:
+        if actuator.compensation is not None and any(directions):
+            band = actuator.compensation + dead_band(
+                np.abs(pulses.sizes), answers[:, np.abs(seen[-1]).argmax()]
+            )
+            if band - actuator.compensation > NOTABLE_DEAD_BAND * actuator.full:
                 result.advice.append(f"{table_of(rig, name)}\ndead_band = {band:.2g}")
         result.actuators[name] = {"directions": dict(zip(quanta, directions, strict=True)), "dead_band": band}
     expected = _expected(rig, list(quanta), sizes)
@@ -144,16 +147,19 @@ def _expected(rig: Rig, channels: list[str], sizes: list[float]) -> Array | None
     settings = rig.simulation
     if not settings.plant:
         return None
-    plant = load_plant(settings.plant, settings.parameters, rig.folder)
-    motion, answers = Motion(plant, rig.dt_s), []
-    sources = [settings.wiring.get(name, name) for name in channels]
+    motion = true_plant(rig).motion(rig.dt_s)
+    ours = {each.name: each.unit for each in (*rig.sensor_channels, *rig.actuator_channels)}
+    theirs = {each.name: each.unit for each in (*motion.states, *motion.inputs, *motion.outputs)}
+    source = {name: settings.source(name, rig.actuator_names, motion.input_names) for name in ours}
+    to_plant = {name: conversion(unit, theirs.get(source[name], "")) or SAME for name, unit in ours.items()}
+    start = {source[n]: to_plant[n](x) for n, x in rig.start.items() if source.get(n) in motion.state_names}
+    answers = []
     for name, size in zip(rig.actuators, sizes, strict=True):
-        motion.restart(motion.believed_start(rig))
-        driven = settings.source(name, rig.actuator_names, plant.input_names)
-        command = size * np.equal(plant.input_names, driven)
+        motion.restart(start)
+        command = to_plant[name](size) * np.equal(motion.input_names, source[name])
         before = after = motion.outputs_now()
         for _ in range(pulse_ticks(rig.rate_hz)):
             after = motion.advance(command)
-        change = dict(zip(plant.output_names, after - before, strict=True))
-        answers.append([change.get(source, 0.0) for source in sources])
+        change = dict(zip(motion.output_names, after - before, strict=True))
+        answers.append([change.get(source[each], 0.0) / to_plant[each].gain for each in channels])
     return np.array(answers)

@@ -2,22 +2,26 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from rigloop.boards.board import Board, find_board
-from rigloop.files import PathLike, not_a_log, replacing
-from rigloop.logs import Source, read_logs
+from rigloop.files import C_LIBRARY, ONNX, PathLike, claim, writing
+from rigloop.logs import Sources, read_logs
 from rigloop.system import System, load
+from rigloop.system.records import FixedPoint
 from rigloop_codegen.backends.c import avr_can_read, generate_c, table_sizes
 from rigloop_codegen.errors import CheckError, UserError, suggest
 from rigloop_codegen.evaluate import FIXED_TOLERANCE
 from rigloop_codegen.operations import Array
+from rigloop_codegen.rounding import float32_error, probe_rows
 
-PRECISIONS, TARGETS = ("float", "fixed"), ("c", "onnx")
+PRECISIONS = ("float", "fixed")
+TARGETS = ("c", "onnx")
+MOST_ROUNDING = 0.01  # of an output's range; `verify` holds the C to a closer bound
+CHECKED_VALUES = 50_000_000  # rows times constants, which keeps the check of a large network short
 
 
 class BudgetError(CheckError):
@@ -29,10 +33,11 @@ class Generated:
     system: System  # what the generated code computes
     files: list[Path]
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, object]:
         system = self.system
         names = {"inputs": system.input_names, "outputs": system.output_names}
-        return {**names, "dt": system.dt_s, "files": self.files, **system.info.get("fixed_point", {})}
+        figures = asdict(system.fixed_point) if system.fixed_point else {}
+        return {**names, "dt": system.dt_s, "files": self.files, **figures}
 
     def __str__(self) -> str:
         lines = [f"Wrote {', '.join(map(str, self.files))}"]
@@ -40,10 +45,10 @@ class Generated:
             f"inputs:  {', '.join(self.system.input_names)}",
             f"outputs: {', '.join(self.system.output_names)}",
         ]
-        if fixed := self.system.info.get("fixed_point"):
+        if fixed := self.system.fixed_point:
             lines.append(
-                f"Fixed point: {fixed['integer_share']:.0%} of the weights are integers, and the largest "
-                f"error on the calibration rows is {fixed['max_error']:.3%} of the output range."
+                f"Fixed point: {fixed.integer_share:.0%} of the weights are integers, and the largest "
+                f"error on the calibration rows is {fixed.max_error:.3%} of the output range."
             )
         return "\n".join(lines)
 
@@ -55,21 +60,21 @@ def codegen(
     to: str | None = None,
     board: str = "native",
     precision: str = "float",
-    calibration: Source = None,
+    calibration: Sources | None = None,
     name: str = "model",
     stream: bool = False,
     tolerance: float = FIXED_TOLERANCE,
     tunable: Iterable[str] = (),
 ) -> Generated:
     """Writes a C library into the folder `output`, or an ONNX file. `tunable` names parameters to keep."""
-    path = not_a_log(output)
+    path = Path(output)
     to = to or ("onnx" if path.suffix.lower() == ".onnx" else "c")
     if to not in TARGETS:
         raise UserError(f"There is no target {to!r}. {suggest(to, TARGETS)}")
     if to == "onnx" and precision == "fixed":
         raise UserError("ONNX is written in float. Leave out --precision fixed, or use --to c.")
-    if not isinstance(model, System) and path.resolve() == Path(model).resolve():
-        raise UserError(f"{output} is the model itself. Give -o another path.")
+    if to == "c" and path.exists() and not path.is_dir():
+        raise UserError(f"{path} is a file, and is never overwritten. Give -o a folder for the C library.")
     system = _with_tunables(prepare(model, stream=stream), list(tunable))
     system = prepare(system, precision=precision, calibration=calibration, tolerance=tolerance)
     if to == "onnx":
@@ -86,8 +91,11 @@ def codegen(
             raise CheckError(f"{error} {remedy}", error.details) from error
         texts = generate_c(system.graph, system.inputs, system.outputs, name=name, dt_s=system.dt_s)
         contents = {path / file: text.encode() for file, text in texts.items()}
+    kind = ONNX if to == "onnx" else C_LIBRARY
+    claim(*((file, kind) for file in contents), inputs=[model, calibration])
+    _check_rounding(system)
     for file, content in contents.items():
-        with replacing(file) as temporary:
+        with writing(file, kind) as temporary:
             temporary.write_bytes(content)
     return Generated(system, list(contents))
 
@@ -96,7 +104,7 @@ def prepare(
     model: System | PathLike,
     *,
     precision: str = "float",
-    calibration: Source = None,
+    calibration: Sources | None = None,
     stream: bool = False,
     tolerance: float = FIXED_TOLERANCE,
 ) -> System:
@@ -109,24 +117,51 @@ def prepare(
         system = from_onnx(model, stream=stream)
     else:
         system = load(model)
-    if reason := system.info.get("not_exportable"):
-        raise UserError(reason)
-    if precision == "float" or "fixed_point" in system.info:
+    if system.not_exportable:
+        raise UserError(system.not_exportable)
+    if precision == "float" or system.fixed_point:
         return system
     from rigloop_codegen.passes.quantize import quantize
 
-    rows = system.arrays.get("calibration") if calibration is None else input_rows(system, calibration)
+    rows = system.calibration if calibration is None else input_rows(system, calibration)
     if rows is None:
         raise UserError(
             "Fixed point needs the inputs' ranges. Give a log of typical ones with --calibration."
         )
     fixed = quantize(system.graph, rows, tolerance)
-    figures = {"max_error": fixed.error, "integer_share": fixed.integer_share}
-    arrays, info = {**system.arrays, "calibration": rows}, {**system.info, "fixed_point": figures}
-    return replace(system, graph=fixed.graph, feedback={}, estimated=(), arrays=arrays, info=info)
+    figures = FixedPoint(fixed.error, fixed.integer_share)
+    info = {**system.info, "fixed_point": asdict(figures)}
+    return replace(
+        system, graph=fixed.graph, feedback={}, estimated=(), calibration=rows, fixed_point=figures, info=info
+    )
 
 
-def input_rows(system: System, source: Source) -> Array:
+def _check_rounding(system: System) -> None:
+    """Generated code computes in float32, and the host in float64."""
+    if system.fixed_point:  # quantising has measured its error
+        return
+    rows = probe_rows(len(system.inputs)) if system.calibration is None else system.calibration
+    affordable = max(CHECKED_VALUES // (sum(table_sizes(system.graph)) // 4 + len(system.graph.nodes)), 8)
+    if not (error := float32_error(system.graph, rows[:affordable])) <= MOST_ROUNDING:
+        raise CheckError(
+            f"In single precision the model differs from the host by {error:.3g} of its output range, so no "
+            f"code was written. {rounding_advice(system, rows)}",
+            {"max_error": error},
+        )
+
+
+def rounding_advice(system: System, rows: Array) -> str:
+    spacings = np.spacing(np.abs(rows).max(axis=0).astype(np.float32))
+    for name, spacing, span in zip(system.input_names, spacings, np.ptp(rows, axis=0), strict=True):
+        if span > 0 and (spacing > 1e-5 * span or spacing >= 1):
+            return (
+                f"A float holds {name} only to the nearest {spacing:.2g}. Subtract its offset, or log its "
+                "change, and fit again."
+            )
+    return "The model amplifies rounding. Use a lower order or rate, or --penalty."
+
+
+def input_rows(system: System, source: Sources) -> Array:
     """A log's rows of a system's inputs: by name, or for an imported network one column each, in order."""
     blocks = []
     for log in read_logs(source):
@@ -138,6 +173,7 @@ def input_rows(system: System, source: Source) -> Array:
                 f"{log.source} has {len(log.names)} columns of values, and the model takes "
                 f"{len(system.inputs)} inputs. Give one column for each, in order."
             )
+        log = log if by_position else log.in_units([*system.sources, *system.inputs], "the model")
         blocks.append(log.columns(log.names if by_position else system.input_names))
     return np.concatenate(blocks)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from rigloop.boards.board import EMULATED, Board, find_board
+from rigloop.boards.board import Board, emulated_names, find_board
 from rigloop.boards.build import Image, build
 from rigloop.boards.program import Program
 from rigloop.boards.project import Project
@@ -12,13 +12,13 @@ from rigloop.files import PathLike
 from rigloop.link.agent import FirmwareError
 from rigloop.link.device import Device
 from rigloop.link.port import Port, SerialPort, find_port
-from rigloop.plants import load_plant
+from rigloop.plants import PlantSource, load_plant
 from rigloop.rig import Rig, RigSource, load_rig
 from rigloop.sim.bench import Emulator
-from rigloop.sim.motion import AnyPlant
 from rigloop.sim.port import emulator_for
 from rigloop.sim.simulated_rig import SimulatedRig
 from rigloop.system import System
+from rigloop.system.motion import DynamicModel
 from rigloop.tasks.codegen import prepare
 from rigloop_codegen.errors import UserError, suggest
 from rigloop_proto import messages
@@ -33,7 +33,7 @@ def connect(
     port: str | None = None,
     *,
     controller: System | PathLike | None = None,
-    plant: AnyPlant | PathLike | None = None,
+    plant: PlantSource | None = None,
     seed: int = 0,
     standalone: bool = False,
 ) -> Device:
@@ -42,11 +42,33 @@ def connect(
     A real device must run this rig's firmware, and is given the controller's tunables. `plant` takes the
     place of the one in `[simulation]`.
     """
-    rig, port = load_rig(rig), port or find_port()
-    program = Program(rig, board_of(rig, port), None if controller is None else prepare(controller))
+    rig = load_rig(rig)
+    port = port or find_port()
+    program = program_for(rig, board_of(rig, port), controller)
     project = rig_project(program, standalone=standalone)
-    line = simulate(program, project, plant, seed) if is_simulated(port) else SerialPort(port, rig.baud)
-    return open_device(line, program, project)
+    if not is_simulated(port):
+        return open_device(SerialPort(port, rig.baud), program, project)
+    return open_device(simulate(program, project, true_plant(rig, plant), seed), program, project)
+
+
+def program_for(rig: Rig, board: Board, controller: System | PathLike | None) -> Program:
+    system = None if controller is None else prepare(controller)
+    program = Program(rig, board, system)
+    if system and system.design and system.design.responses is None:
+        from rigloop.control.responses import with_responses
+
+        return Program(rig, board, with_responses(system, rig.apparatus))
+    return program
+
+
+def true_plant(rig: Rig, given: PlantSource | None = None) -> DynamicModel:
+    """What a simulated device is wired to."""
+    settings = rig.simulation
+    if given is not None:
+        return load_plant(given)
+    if settings.plant is None:
+        raise UserError('A simulated device needs a plant. Add [simulation] with plant = "..." to rig.toml.')
+    return load_plant(settings.plant, settings.parameters, rig.folder)
 
 
 def is_simulated(port: str) -> bool:
@@ -58,27 +80,19 @@ def board_of(rig: Rig, port: str) -> Board:
     if not is_simulated(port) or port == "sim":
         board = find_board(rig.board, rig.platform)
         return find_board("native") if port == "sim" and not board.is_emulated else board
-    if (name := port.removeprefix(SIMULATED).lower()) not in EMULATED:
-        raise UserError(
-            f"There is no simulated device {port!r}. {suggest(port, [SIMULATED + n for n in EMULATED])}"
-        )
+    if (name := port.removeprefix(SIMULATED).lower()) not in emulated_names():
+        known = [SIMULATED + each for each in emulated_names()]
+        raise UserError(f"There is no simulated device {port!r}. {suggest(port, known)}")
     return find_board(name)
 
 
 def simulate(
     program: Program,
     project: Project,
-    plant: AnyPlant | PathLike | None = None,
+    plant: DynamicModel,
     seed: int = 0,
     emulator: Callable[[Image], Emulator] = emulator_for,
 ) -> SimulatedRig:
-    rig, settings = program.rig, program.rig.simulation
-    if plant is None and settings.plant is None:
-        raise UserError('A simulated device needs a plant. Add [simulation] with plant = "..." to rig.toml.')
-    if not isinstance(plant, AnyPlant):
-        plant = (
-            load_plant(plant) if plant else load_plant(settings.plant or "", settings.parameters, rig.folder)
-        )
     image = build(project)
     image.check_fit(LEAST_STACK_BYTES, FIT_REMEDY)
     with ExitStack() as undo:

@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
-from rigloop.control.objective import Objective
-from rigloop.control.robustness import judge
 from rigloop.files import PathLike
+from rigloop.loop.monte_carlo import design_of
+from rigloop.loop.task import Task
 from rigloop.plants import builtin_plant
 from rigloop.rig import load_rig
 from rigloop.tasks.connect import is_simulated
@@ -22,7 +22,8 @@ from rigloop.tasks.init import init
 from rigloop.tasks.run import run
 from rigloop_codegen.errors import CheckError, UserError
 
-RECORDED_S, HELD_S = 15, 2
+RECORDED_S = 15
+HELD_S = 2
 FOLDER = "rigloop-demo"
 HALF_TO_TWICE = (
     "cart_mass_kg",
@@ -35,6 +36,20 @@ HALF_TO_TWICE = (
 MOTOR_RANGES = {"gain": (0.8, 1.5), "back_emf": (1.0, 5.0), "dead_band": (0.2, 0.8)}
 
 
+class Demonstration(TypedDict):
+    upright: bool
+    folder: Path
+    report: Path | None
+    recorded_s: float
+    final: dict[str, float]
+    missed_ticks: int
+    worst_tick_s: float
+    flash_bytes: int
+    ram_bytes: int
+    wall_s: float
+    commands: list[str]
+
+
 def demo(
     folder: PathLike | None = None,
     *,
@@ -42,7 +57,7 @@ def demo(
     seed: int = 0,
     report: bool = True,
     say: Callable[[str], object] = print,
-) -> dict[str, Any]:
+) -> Demonstration:
     """Excites, records, discovers, designs, flashes, and swings the pole up. `seed` draws the cart-pole.
 
     Each step is told to `say` as the command that does it on a real board.
@@ -52,7 +67,8 @@ def demo(
             f"The demo runs on a simulated device, such as sim:uno. For {port}, type the commands that "
             "it prints."
         )
-    began_s, here = time.monotonic(), Path(folder or _unused_folder())
+    began_s = time.monotonic()
+    here = Path(folder or _unused_folder())
     log, model, controller, proof = (
         here / name for name in ("excitation.csv", "model.rlm", "controller.rlm", "swing-up.csv")
     )
@@ -82,16 +98,17 @@ def demo(
     say(designed.info["summary"])
     step("flash", here, "--controller", controller, "--port", "PORT")
     say(str(flashed := flash(rig, port, controller=controller)))
-    seconds = int(designed.info["design"]["seconds"]) + HELD_S
+    seconds = int(design_of(designed).seconds) + HELD_S
     step("run", here, "--port", "PORT", "--controller", controller, "--seconds", seconds, "-o", proof)
     swung = run(rig, port, controller=controller, seconds=seconds, output=proof, seed=seed)
 
-    cause = judge(Objective.of(rig), {name: swung.log[name][None] for name in rig.goal}, rig.dt_s)[1][0]
+    task = Task.of(rig)
+    cause = task.judge({name: swung.log[name][None] for name in rig.goal})[1][0]
     if report:
         from rigloop.report.demo import demo_page
 
-        demo_page(commands, rig, recorded, found, designed, swung).save(here / "report.html")
-    result = {
+        demo_page(commands, task, recorded, found, designed, swung).save(here / "report.html")
+    result: Demonstration = {
         "upright": not cause,
         "folder": here,
         "report": here / "report.html" if report else None,
@@ -105,7 +122,7 @@ def demo(
         "commands": commands,
     }
     if cause:
-        raise CheckError(f"In the last run, {cause}. Its log is {proof}.", result)
+        raise CheckError(f"In the last run, {cause}. Its log is {proof}.", dict(result))
     return result
 
 

@@ -5,7 +5,7 @@ import io
 import tempfile
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rigloop.extras import import_extra
 from rigloop.files import PathLike
@@ -13,13 +13,20 @@ from rigloop.system import System
 from rigloop_codegen.errors import UserError
 from rigloop_codegen.frontends import onnx
 
+if TYPE_CHECKING:
+    from onnx import ModelProto
+    from torch import Tensor
+    from torch.nn import Module
 
-def from_onnx(model: Any | PathLike, *, stream: bool = False) -> System:
+
+def from_onnx(model: "ModelProto | PathLike", *, stream: bool = False) -> System:
     """An ONNX file or `ModelProto`. With `stream`, a recurrent net takes one time step for each call."""
     return System.from_graph(onnx.from_onnx(model, stream=stream), kind="onnx")
 
 
-def from_torch(module: Any, example: Any = None, *, stream: bool = False) -> System:
+def from_torch(
+    module: "Module", example: "Tensor | tuple[Tensor, ...] | None" = None, *, stream: bool = False
+) -> System:
     """A trained `torch.nn.Module`, as it computes in evaluation mode.
 
     `example` is a tensor or a tuple of tensors to call it on. It may be left out where the first layer is
@@ -40,7 +47,7 @@ def from_torch(module: Any, example: Any = None, *, stream: bool = False) -> Sys
         return from_onnx(Path(folder) / "net.onnx", stream=stream)
 
 
-def _example_for(module: Any, stream: bool) -> Any:
+def _example_for(module: "Module", stream: bool) -> "Tensor":
     import torch
 
     first = next((layer for layer in module.modules() if list(layer.parameters(recurse=False))), None)

@@ -3,33 +3,35 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from rigloop.files import PathLike, refuse_overwriting
-from rigloop.logs import Log, Sources, read_logs
+from rigloop.files import MODEL, REPORT, PathLike, claim
+from rigloop.logs import Log, LogKeywords, Sources, read_logs, sources_of, spell_out
 from rigloop.logs.formulas import Names, reads_future, split_names
 from rigloop.models.conditioning import Conditioning
-from rigloop.models.data import Data
+from rigloop.models.data import FEWEST_ROWS, Data
 from rigloop.models.families import FAMILIES
-from rigloop.models.layers import activation
+from rigloop.models.layers import activation as find_activation
 from rigloop.models.scores import by_output, error_scores, interval_widths
 from rigloop.models.search import Candidate, Tournament, search_all, search_family
 from rigloop.models.settings import Settings
 from rigloop.system import System
+from rigloop.system.records import Validation
 from rigloop.tasks.progress import progress_bar
 from rigloop_codegen.errors import CheckError, UserError, suggest
 
 AUTO_BUDGET_S = 60.0
 SEARCH_SHARE = 0.93  # of the budget; the last iterations and the scoring overrun their deadline a little
 PARALLEL_BUDGET_S = 8.0  # below this, starting workers costs more than they give
-FEWEST_ROWS = 20
-PLOTTED_ROWS, VERIFIED_ROWS = 4000, 300
+PLOTTED_ROWS = 4000
+VERIFIED_ROWS = 300
 
 
+@spell_out
 def fit(
     logs: Sources,
     inputs: Names,
@@ -38,47 +40,74 @@ def fit(
     *,
     budget: float | None = None,
     board: str | None = None,
-    rate: float | None = None,
+    rate_hz: float | None = None,
     precision: str = "float",
-    band: tuple[float, float] | None = None,
+    history: int | None = None,
+    delay: int | None = None,
+    feedback: int | None = None,
+    noise_order: int | None = None,
+    order: int | None = None,
+    integrate: bool | None = None,
+    layers: Sequence[int] | None = None,
+    cells: Sequence[int] | None = None,
+    activation: str | None = None,
+    degree: int | None = None,
+    penalty: float | None = None,
+    iterations: int | None = None,
+    band_hz: tuple[float, float] | None = None,
     decimate: int = 1,
     jobs: int = -1,
+    seed: int = 0,
     output: PathLike | None = None,
     report: PathLike | None = None,
-    **options: Any,
+    **log_options: Unpack[LogKeywords],
 ) -> System:
-    """Fits a model of the outputs. `options` are the fields of `Settings` and of `LogOptions`.
+    """Fits a model of the outputs. `Settings` explains the keywords from `history` to `iterations`.
 
-    `budget` is in seconds. With `board`, the result is the best model that runs on it, at `rate` in Hz.
+    `budget` is in seconds. With `board`, the result is the best model that runs on it, at `rate_hz`.
     """
-    own = {field.name: options.pop(field.name, None) for field in fields(Settings)}
-    settings = _settings(model, {name: value for name, value in own.items() if value is not None})
+    settings = Settings(
+        history,
+        delay,
+        feedback,
+        noise_order,
+        order,
+        integrate,
+        layers,
+        cells,
+        activation,
+        degree,
+        penalty,
+        iterations,
+        seed,
+    )
+    _check_settings(model, settings)
     if budget is not None and not budget > 0:
         raise UserError(f"--budget is a positive number of seconds, not {budget}.")
     if jobs == 0:
         raise UserError("--jobs takes a number of workers, or -1 for all cores, and not 0.")
-    if rate is not None and board is None:
+    if rate_hz is not None and board is None:
         raise UserError("--rate is the loop rate on a board. Name the board with --board.")
     if board:
         from rigloop.boards.board import find_board
 
         find_board(board)  # a wrong name should not wait for the search
-    recordings = read_logs(logs, **options)
-    refuse_overwriting([output, report], [log.source for log in recordings])
+    recordings = read_logs(logs, **log_options)
+    claim((output, MODEL), (report, REPORT), inputs=sources_of(recordings))
     raw = data = _data(recordings, split_names(inputs), split_names(outputs))
-    conditioning = Conditioning.design(band, decimate, raw.dt_s) if band or decimate != 1 else None
+    conditioning = Conditioning.design(band_hz, decimate, raw) if band_hz or decimate != 1 else None
     if conditioning:
         data = conditioning.apply(raw)
 
     def deployed(system: System) -> System:
         system = conditioning.around(system, raw) if conditioning else system
-        return replace(system, arrays={**system.arrays, "calibration": raw.calibration})
+        return replace(system, calibration=raw.calibration)
 
     def check(system: System) -> dict[str, Any]:
         from rigloop.tasks.verify import verify
 
         return verify(
-            deployed(system), str(board), rate_hz=rate, precision=precision, max_rows=VERIFIED_ROWS
+            deployed(system), str(board), rate_hz=rate_hz, precision=precision, max_rows=VERIFIED_ROWS
         ).as_dict()
 
     budget = budget or (AUTO_BUDGET_S if model == "auto" else math.inf)
@@ -110,10 +139,16 @@ def fit(
     }
     if board:
         info["board"] = check(system)
-    if future := [name for name in system.input_names if reads_future(name)]:
-        info["not_exportable"] = (
-            f"The model reads future samples ({', '.join(future)}), which a device lacks."
-        )
+    if future := [text for text in recordings[0].formulas(system.input_names) if reads_future(text)]:
+        reason = f"The model reads future samples ({', '.join(future)}), which a device lacks."
+        system = replace(system, not_exportable=reason)
+        info["not_exportable"] = reason
+    widths = {float(level): tuple(each) for level, each in info["intervals"].items()}
+    system = replace(
+        system,
+        sources=tuple(recordings[0].sources(system.input_names + system.output_names)),
+        validation=Validation(data.warmup_rows * decimate, widths),
+    )
     shown = slice(PLOTTED_ROWS)
     starts = np.cumsum([len(b.piece.inputs) - b.lead for _, blocks in tournament.folds for b in blocks])[:-1]
     held_out = {
@@ -131,18 +166,16 @@ def fit(
     return system
 
 
-def _settings(model: str, given: dict[str, Any]) -> Settings:
+def _check_settings(model: str, settings: Settings) -> None:
     if model != "auto" and model not in FAMILIES:
         raise UserError(f"There is no model {model!r}. {suggest(model, ['auto', *FAMILIES])}")
-    settings = Settings(**given)
     for name in settings.given():
         if model == "auto" or name not in FAMILIES[model].settings.split():
             takers = ", ".join(kind for kind, family in FAMILIES.items() if name in family.settings.split())
             raise UserError(f"--{name.replace('_', '-')} is not a setting of {model}. Use --model {takers}.")
     if model == "nlss" and len(settings.layers or ()) > 1:
         raise UserError("nlss has one hidden layer. Give --layers one width.")
-    activation(settings.activation or "tanh")
-    return settings
+    find_activation(settings.activation or "tanh")
 
 
 def _data(logs: Sequence[Log], inputs: list[str], outputs: list[str]) -> Data:
@@ -223,5 +256,4 @@ def _assessment(tournament: Tournament, best: Candidate) -> dict[str, Any]:
 
 
 def _provenance(logs: Sequence[Log], data: Data, settings: Settings) -> dict[str, Any]:
-    sources = list(dict.fromkeys(log.source for log in logs))
-    return {"logs": sources, "rows": data.rows, "seed": settings.seed, "rigloop": version("rigloop")}
+    return {"logs": sources_of(logs), "rows": data.rows, "seed": settings.seed, "rigloop": version("rigloop")}

@@ -4,14 +4,15 @@ import time
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+
+from filelock import FileLock
 
 from rigloop.boards.build import Image, build
 from rigloop.boards.platformio import run_platformio, write_project
 from rigloop.boards.program import Program
 from rigloop.boards.project import Project
 from rigloop.boards.rig_firmware import HOOKS_FILE, rig_project, write_hooks
-from rigloop.files import PathLike
+from rigloop.files import RECEIPTS, PathLike
 from rigloop.link.device import Device
 from rigloop.link.port import LinkError, SerialPort, find_port
 from rigloop.rig import RigSource, load_rig
@@ -19,13 +20,18 @@ from rigloop.sim.port import emulator_for
 from rigloop.sim.simulated_rig import SimulatedRig
 from rigloop.sim.standing import standing_still
 from rigloop.system import System
-from rigloop.tasks.codegen import prepare
-from rigloop.tasks.connect import FIT_REMEDY, LEAST_STACK_BYTES, board_of, is_simulated, open_device
+from rigloop.tasks.connect import (
+    FIT_REMEDY,
+    LEAST_STACK_BYTES,
+    board_of,
+    is_simulated,
+    open_device,
+    program_for,
+)
 from rigloop_codegen.errors import CheckError, UserError
 from rigloop_proto import messages
 
 PROJECT_FOLDER = "firmware"
-GENERATED_MARK = "src/rl_config.h"
 REHEARSAL_TICKS = 50
 UNMEASURED_STACK_BYTES = 512
 REOPEN_S = 5.0  # a board with its own USB comes back some time after an upload
@@ -41,7 +47,7 @@ class Flashed:
     port: str | None = None
     hooks: Path | None = None  # if the file is new
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, object]:
         return asdict(self)
 
     def __str__(self) -> str:
@@ -63,14 +69,22 @@ def flash(
     """Leaves a PlatformIO project in the rig's folder. A `standalone` controller starts at power-up."""
     rig = load_rig(rig)
     port = port or (find_port() if upload else "")
-    program = Program(rig, board_of(rig, port), None if controller is None else prepare(controller))
-    board, folder = program.board, rig.folder / PROJECT_FOLDER
+    program = program_for(rig, board_of(rig, port), controller)
+    board = program.board
     if board.is_virtual and upload and not is_simulated(port):
         raise UserError(
             f"The {board.name} exists only as an emulator. Use --port sim:{board.name}, or another board."
         )
-    if (folder / "src").exists() and not (folder / GENERATED_MARK).exists():
-        raise UserError(f"{folder} holds sources that Rigloop did not generate. Move that folder away.")
+    folder = rig.folder / PROJECT_FOLDER
+    (folder / RECEIPTS).mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / RECEIPTS / "lock"):  # a second command on this rig waits its turn
+        return _build_and_upload(program, folder, port, standalone=standalone, upload=upload)
+
+
+def _build_and_upload(
+    program: Program, folder: Path, port: str, *, standalone: bool, upload: bool
+) -> Flashed:
+    board = program.board
     hooks = write_hooks(program)
     project = rig_project(program, standalone=standalone)
     write_project(project, folder)
@@ -82,7 +96,7 @@ def flash(
         image.check_fit(stack_bytes or UNMEASURED_STACK_BYTES, FIT_REMEDY)
         result = replace(result, ram_bytes=image.static_ram_bytes + stack_bytes, worst_tick_s=worst_tick_s)
     if upload and not is_simulated(port):
-        SerialPort(port, rig.baud).close()  # says why, if the port cannot be opened
+        SerialPort(port, program.rig.baud).close()  # says why, if the port cannot be opened
         run_platformio(project, folder, port)
         with _reopen(port, program, project) as device:
             device.agent.demand(stop=messages.Stop())  # a stand-alone rig may take an upload for power-up
@@ -94,7 +108,8 @@ def _rehearse(program: Program, project: Project, image: Image, must: bool) -> t
 
     Where there can be no such run, the stack is 0.
     """
-    rig, has_hooks = program.rig, HOOKS_FILE in project.sources
+    rig = program.rig
+    has_hooks = HOOKS_FILE in project.sources
     try:
         emulator = emulator_for(image)
     except UserError:

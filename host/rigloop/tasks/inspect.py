@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
 
-from rigloop.files import PathLike, refuse_overwriting
-from rigloop.logs import Log, Sources
+from rigloop.files import REPORT, PathLike, claim
+from rigloop.logs import Log, LogKeywords, Sources, sources_of, spell_out
 from rigloop.logs.log import median_step_s
 from rigloop.logs.read import read_quietly
 from rigloop.logs.write import LOST_BEFORE
@@ -17,13 +17,33 @@ UNEVEN_SHARE = 0.1  # of the steps, that are off by over half
 MAY_WRAP = re.compile(r"(rad|deg|°|count|tick|step|turn|rev).*|", re.IGNORECASE)  # units
 
 
-def inspect(log: Sources, *, report: PathLike | None = None, **log_options: Any) -> dict[str, Any]:
-    """`rows`, the median step `dt` in seconds, each channel's range, and `warnings`."""
+class Statistics(TypedDict):
+    min: float | None
+    max: float | None
+    mean: float | None
+    std: float | None
+    unit: str
+    missing: int
+
+
+class Inspection(TypedDict):
+    rows: int
+    recordings: int
+    dt: float | None  # the median step, in seconds
+    duration_s: float | None
+    channels: dict[str, Statistics]
+    warnings: list[str]
+
+
+@spell_out
+def inspect(
+    log: Sources, *, report: PathLike | None = None, **log_options: Unpack[LogKeywords]
+) -> Inspection:
     logs = read_quietly(log, **log_options)
-    refuse_overwriting([report], [each.source for each in logs])
+    claim((report, REPORT), inputs=sources_of(logs))
     units = {name: unit for each in logs for name, unit in each.units.items()}
     timed = [each for each in logs if each.has_time]
-    result = {
+    result: Inspection = {
         "rows": sum(map(len, logs)),
         "recordings": len(logs),
         "dt": median_step_s(timed) if timed else None,
@@ -42,12 +62,19 @@ def _joined(logs: Sequence[Log], name: str) -> Array:
     return np.concatenate([log.channels[name] for log in logs if name in log.channels])
 
 
-def _statistics(values: Array, unit: str) -> dict[str, Any]:
+def _statistics(values: Array, unit: str) -> Statistics:
     known = values[np.isfinite(values)]
-    found = {
-        name: float(getattr(known, name)()) if known.size else None for name in ("min", "max", "mean", "std")
+    low, high, mean, std = (
+        float(f(known)) if known.size else None for f in (np.min, np.max, np.mean, np.std)
+    )
+    return {
+        "min": low,
+        "max": high,
+        "mean": mean,
+        "std": std,
+        "unit": unit,
+        "missing": len(values) - len(known),
     }
-    return {**found, "unit": unit, "missing": len(values) - len(known)}
 
 
 def _warnings(logs: Sequence[Log], units: Mapping[str, str]) -> Iterator[str]:

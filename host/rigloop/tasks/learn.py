@@ -1,67 +1,55 @@
 """Policy search on a device: run a trial, fit a model, improve the policy, send it, and repeat."""
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rigloop.boards.board import find_board
-from rigloop.boards.program import Program
-from rigloop.control.learning.checkpoints import Checkpoints
-from rigloop.control.learning.dynamics import KnownDynamics
+from rigloop.control.learning.belief import Belief
+from rigloop.control.learning.checkpoints import Checkpoints, Identity
 from rigloop.control.learning.learner import Learner, Plan
-from rigloop.control.learning.task import Settings, Task
+from rigloop.control.learning.problem import Problem, Settings
 from rigloop.control.learning.trials import Trial
-from rigloop.files import PathLike, not_a_log
-from rigloop.link.device import Device
-from rigloop.logs import Sources, read_log, read_logs
-from rigloop.plants import load_plant
-from rigloop.rig import RigSource, load_rig
+from rigloop.files import CONTROLLER, REPORT, PathLike, claim
+from rigloop.logs import Sources, read_log, read_logs, sources_of
+from rigloop.plants import PlantSource, load_designable
+from rigloop.rig import Rig, RigSource, load_rig
 from rigloop.rig.load import validate
 from rigloop.system import System, load
-from rigloop.system.plant import Plant
-from rigloop.tasks.connect import connect, is_simulated
-from rigloop_codegen import ops
-from rigloop_codegen.errors import CheckError, UserError
-from rigloop_codegen.operations import Array
+from rigloop.system.calibration import calibration_rows
+from rigloop.tasks.connect import is_simulated
+from rigloop.tasks.trials import Attempt, TrialRunner
+from rigloop_codegen.errors import UserError
 
-DEFAULT_TRIALS, MAX_TRIALS = 10, 1000
-NEAR_START, LOOK_S = 0.2, 0.2  # the first is a share of the way to a limit
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """One trial on the device. `plan` is None for a random one, and for one from before a resume."""
-
-    trial: Trial
-    costs: Array
-    plan: Plan | None = None
-
-    def as_dict(self) -> dict[str, float | None]:
-        predicted = self.plan.loss if self.plan else None
-        return {"seconds": self.trial.seconds, "loss": float(self.costs.mean()), "predicted_loss": predicted}
+DEFAULT_TRIALS = 10
+MAX_TRIALS = 1000
+CLEARLY_WORSE = 0.05  # in the loss of a step, which lies from 0 to 1; starts and noise move it by less
 
 
 @dataclass(frozen=True)
 class Learnt:
     controller: System
-    task: Task
+    problem: Problem
     plan: Plan  # of the controller
-    attempts: list[Attempt]
+    attempts: list[Attempt]  # that it was learnt from
+    check: Attempt | None  # of the last policy found
+    evidence: Attempt | None  # the controller's own trial
     folder: Path | None
 
     @property
     def experience_s(self) -> float:
+        """Of the trials that it was learnt from."""
         return round(sum(attempt.trial.seconds for attempt in self.attempts), 9)
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, object]:
         return {
             "trials": len(self.attempts),
             "experience_s": self.experience_s,
+            "tried": self.evidence is not None,
+            "loss": self.evidence and self.evidence.loss,
+            "check": self.check and self.check.as_dict(),
             "predicted_loss": self.plan.loss,
             "predicted_upright": self.plan.upright,
             "history": [attempt.as_dict() for attempt in self.attempts],
@@ -69,9 +57,18 @@ class Learnt:
         }
 
     def __str__(self) -> str:
-        return (
+        expected = (
             f"After {len(self.attempts)} trials and {self.experience_s:g} s on the rig, the model expects a "
             f"loss of {self.plan.loss:.3f} a step, and {self.plan.upright:.0%} of trials to stay in limits."
+        )
+        if not (self.check and self.evidence):
+            return f"{expected} The policy is untried: it has run only on that model."
+        if self.evidence is self.check:
+            seconds = self.check.trial.seconds
+            return f"{expected} In one more trial, of {seconds:g} s, its loss was {self.check.loss:.3f}."
+        return (
+            f"{expected} This is the policy of an earlier trial, whose loss was {self.evidence.loss:.3f}: "
+            f"the last one found had {self.check.loss:.3f} in one more trial."
         )
 
 
@@ -81,9 +78,9 @@ def learn(
     *,
     trials: int = DEFAULT_TRIALS,
     output: PathLike | None = None,
-    logs: Sources = None,
-    model: Plant | System | PathLike | None = None,
-    settings: Mapping[str, Any] | None = None,
+    logs: Sources | None = None,
+    model: PlantSource | None = None,
+    settings: Mapping[str, object] | None = None,
     resume: bool = False,
     restarts: int = 0,
     jobs: int = 1,
@@ -91,61 +88,44 @@ def learn(
     report: PathLike | None = None,
     notify: Callable[[str], object] = lambda text: None,
 ) -> Learnt:
-    """`trials` counts the random ones too, and the result has learnt from them all.
+    """`trials` counts the random ones too. One more trial then checks the policy that they led to.
 
-    `logs` or a `model` take the place of random trials; with `trials=0` they are all that is used.
-    `settings` override the rig's `[learn]` table.
+    `logs` or a `model` take the place of random trials; with `trials=0` they are all that is used, and the
+    policy is untried. `settings` override the rig's `[learn]` table.
     """
+    recordings = [] if logs is None else read_logs(logs)
+    claim((output, CONTROLLER), (report, REPORT), inputs=[rig, model, *sources_of(recordings)])
     rig = load_rig(rig)
-    if not (logs is None and model is None) <= trials <= MAX_TRIALS:
+    knows_nothing = logs is None and model is None
+    if not int(knows_nothing) <= trials <= MAX_TRIALS:
         raise UserError(f"--trials is from 1 to {MAX_TRIALS}, or 0 with --log or --model, not {trials}.")
     chosen = validate(Settings, rig.table("learn") | dict(settings or {}), "[learn]")
-    task = Task.of(rig, chosen, Program(rig, find_board("native")).sensors)
-    learner = Learner(task, None if model is None else KnownDynamics(task, _plant(model)), jobs, restarts)
-    if logs is not None:
-        learner.trials += [Trial.of(task, log, from_start=False) for log in read_logs(logs)]
-    random_trials = max(chosen.random_trials, 1) if logs is None and model is None else 0
-    identity = {
-        "rig": rig.model_dump_json(exclude={"folder"}),
-        "learn": chosen.model_dump_json(),
-        "seed": seed,
-    }
-    checkpoints = Checkpoints.open(not_a_log(output), identity, resume) if output and trials else None
-    attempts = _resumed(learner, checkpoints, notify)
-    with ExitStack() as stack:
-        stack.enter_context(threadpool_limits(1))  # these matrices are too small for threads to pay
-        if len(attempts) < trials:
-            device = stack.enter_context(
-                _open(task, port, learner.policy.controller(), seed + 1000 * len(attempts))
-            )
-            device.notify = notify  # type: ignore[assignment]
-        for number in range(len(attempts) + 1, trials + 1):
-            rng = np.random.default_rng([seed, number])
-            plan = None if number <= random_trials or learner.needs_random_trial else learner.plan(rng)
-            if attempts and not (is_simulated(port or "") or rig.arming.release):
-                await_return(device, task, attempts[0].trial.states[0])
-            trial = _try(device, learner, plan, rng, checkpoints, number)
-            attempts.append(Attempt(trial, trial.costs(task), plan))
-            expected = f"expected {plan.loss:.3f}" if plan else "random"
-            notify(
-                f"Trial {number}: {trial.seconds:.2f} s, loss {attempts[-1].costs.mean():.3f} ({expected})"
-            )
-        plan = learner.plan(np.random.default_rng([seed, len(attempts) + 1]), is_final=True)
-    result = Learnt(
-        learner.policy.controller(plan.values),
-        task,
-        plan,
-        attempts,
-        checkpoints.folder if checkpoints else None,
-    )
+    problem = Problem.of(rig.apparatus, chosen)
+    learner = Learner(problem, None if model is None else _belief(problem, model), jobs, restarts)
+    learner.trials += [Trial.of(problem, log, from_start=False) for log in recordings]
+    checkpoints = None
+    if output and trials:
+        checkpoints = Checkpoints.find(Path(output), _identity(rig, chosen, seed, port), resume)
+
+    with threadpool_limits(1):  # these matrices are too small for threads to pay
+        if trials:
+            attempts = _resumed(learner, checkpoints, notify)
+            runner = TrialRunner.open(rig, port, learner.policy, attempts, checkpoints, seed, notify)
+            with runner.device:
+                result = _learn_on(
+                    runner, learner, trials, max(chosen.random_trials, 1) * knows_nothing, seed
+                )
+        else:
+            plan = learner.plan(np.random.default_rng([seed, 1]), is_final=True)
+            result = Learnt(learner.policy.controller(plan.values), problem, plan, [], None, None, None)
+
     info = {
         "summary": f"A {chosen.policy} policy. {result}",
         "learning": result.as_dict() | {"checkpoints": None},
     }
-    typical = np.vstack([trial.states for trial in learner.trials] or [plan.states[1]])
-    result = replace(
-        result, controller=replace(result.controller, info=info, arrays={"calibration": typical})
-    )
+    seen = [*learner.trials, *([result.check.trial] if result.check else [])]
+    typical = calibration_rows([trial.states for trial in seen] or list(result.plan.states))
+    result = replace(result, controller=replace(result.controller, info=info, calibration=typical))
     if output:
         result.controller.save(output)
     if checkpoints:
@@ -153,101 +133,65 @@ def learn(
     if report:
         from rigloop.report.learning import learning_page
 
-        learning_page(task, [(a.trial, a.costs, a.plan) for a in attempts], plan, str(result)).save(report)
+        shown = [(each.trial, each.costs, each.plan) for each in result.attempts]
+        learning_page(problem, shown, result.plan, str(result)).save(report)
     return result
 
 
-def _plant(model: Plant | System | PathLike) -> Plant:
-    found = (
-        model
-        if isinstance(model, Plant)
-        else Plant.of(model)
-        if isinstance(model, System)
-        else load_plant(model)
+def _learn_on(runner: TrialRunner, learner: Learner, trials: int, random_trials: int, seed: int) -> Learnt:
+    attempts = runner.attempts
+    for number in range(len(attempts) + 1, trials + 1):
+        rng = np.random.default_rng([seed, number])
+        if number <= random_trials or learner.needs_random_trial:
+            learner.trials.append(runner.explore(rng).trial)
+        else:
+            learner.trials.append(runner.attempt(learner.plan(rng)).trial)
+
+    plan = learner.plan(np.random.default_rng([seed, len(attempts) + 1]), is_final=True)
+    evidence = check = runner.check(plan)
+    best = min(
+        (each for each in attempts if each.values is not None), key=lambda each: each.loss, default=check
     )
-    if not isinstance(found, Plant):
+    if best.values is not None and check.loss > best.loss + CLEARLY_WORSE:
+        evidence = best
+        plan = learner.assess(best.values)
+    folder = runner.checkpoints.folder if runner.checkpoints else None
+    return Learnt(
+        learner.policy.controller(plan.values), learner.problem, plan, attempts, check, evidence, folder
+    )
+
+
+def _belief(problem: Problem, model: PlantSource) -> Belief:
+    if not (equations := load_designable(model).equations):
         raise UserError(
             f"{model} has no equations of motion. Give a discovered model or a plant, or use --log."
         )
-    return found
+    return Belief.of(problem, equations)
+
+
+def _identity(rig: Rig, settings: Settings, seed: int, port: str | None) -> Identity:
+    described = rig.model_dump_json(exclude={"folder"})
+    return Identity(described, settings.model_dump_json(), seed, is_simulated(port or ""))
 
 
 def _resumed(
     learner: Learner, checkpoints: Checkpoints | None, notify: Callable[[str], object]
 ) -> list[Attempt]:
     attempts: list[Attempt] = []
+    policy_size = learner.policy.controller().graph.parameter_values.size
     while checkpoints and (log := checkpoints.path(len(attempts) + 1, ".csv")).exists():
         if len(log.read_bytes().splitlines()) < 2:  # the crash came before the first sample
             log.unlink()
             break
-        learner.trials.append(trial := Trial.of(learner.task, read_log(log)))
-        attempts.append(Attempt(trial, trial.costs(learner.task)))
+        trial = Trial.of(learner.problem, read_log(log))
+        attempt = Attempt(trial, trial.costs(learner.problem))
         if log.with_suffix(".rlm").exists():
             values = load(log.with_suffix(".rlm")).graph.parameter_values
-            learner.tried += [values] * (
-                values.size == learner.policy.controller().graph.parameter_values.size
-            )
+            if values.size == policy_size:
+                learner.found.append(values)
+                attempt = replace(attempt, values=values)
+        learner.trials.append(trial)
+        attempts.append(attempt)
     if attempts and checkpoints:
         notify(f"Resuming after trial {len(attempts)}, from {checkpoints.folder}.")
     return attempts
-
-
-def _open(task: Task, port: str | None, idle: System, seed: int) -> Device:
-    """With firmware that holds this form of policy."""
-    if not (port and is_simulated(port)):
-        from rigloop.tasks.flash import flash
-
-        flash(task.rig, port, controller=idle)
-    return connect(task.rig, port, controller=idle, seed=seed)
-
-
-def await_return(device: Device, task: Task, start: Array) -> None:
-    """A trial may leave the rig near a limit, from where the next would fail at once. The motors stay off."""
-
-    def reach(state: Array) -> float:
-        return float(task.reach(ops.constant(state)).data[0])
-
-    def is_back() -> bool:
-        device.wait(LOOK_S)
-        if not device.is_running:
-            raise CheckError(f"The rig was not put back at its start. {device.stop().message}")
-        return bool(device.values) and reach(task.vector(device.values)) < reach(start) + NEAR_START
-
-    device.start(task.rig.arming.timeout_s, watch=True)
-    if not is_back():
-        device.notify("Put the rig back at its start, and let go. The next trial begins once it is at rest.")
-        while not is_back():
-            pass
-    device.stop()
-
-
-def _try(
-    device: Device,
-    learner: Learner,
-    plan: Plan | None,
-    rng: np.random.Generator,
-    checkpoints: Checkpoints | None,
-    number: int,
-) -> Trial:
-    task = learner.task
-    options: dict[str, Any] = {
-        "every": task.ticks,
-        "output": checkpoints and checkpoints.path(number, ".csv"),
-    }
-    if plan:
-        controller = learner.policy.controller(plan.values)
-        if checkpoints:
-            controller.save(checkpoints.path(number, ".rlm"))
-        device.set_tunables(controller)
-    else:
-        sizes = task.settings.exploration * task.action_limits
-        actions = sizes * rng.uniform(-1, 1, (task.trial_steps + 1, sizes.size))
-        options |= {"controller": False, "excite": np.repeat(actions, task.ticks, axis=0)}
-    # One more tick logs the state that the last action leads to.
-    recording = device.run(task.trial_steps * task.dt_s + task.rig.dt_s, **options)
-    if recording.reason != "limit":
-        recording.check()
-    if not len(recording.rows):
-        raise UserError(f"Trial {number} ended before its first sample. {recording.message}")
-    learner.trials.append(Trial.of(task, recording.log))
-    return learner.trials[-1]

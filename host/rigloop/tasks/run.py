@@ -17,8 +17,8 @@ from rigloop.link.recording import Recording, check_new_log
 from rigloop.link.run import ACTIVE
 from rigloop.link.setpoints import SetpointSource
 from rigloop.link.waveforms import Band
+from rigloop.plants import PlantSource
 from rigloop.rig import RigSource
-from rigloop.sim.motion import AnyPlant
 from rigloop.system import System
 from rigloop.tasks.connect import connect, is_simulated
 from rigloop_codegen.errors import CheckError, UserError
@@ -41,7 +41,7 @@ def run(
     untethered: bool = False,
     download: bool = False,
     save: bool = False,
-    plant: AnyPlant | PathLike | None = None,
+    plant: PlantSource | None = None,
     seed: int = 0,
 ) -> Recording:
     """Raises `CheckError` if a fault ends the run. The log then holds every sample up to it.

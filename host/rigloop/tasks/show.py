@@ -1,14 +1,12 @@
 """What a model or controller is."""
 
-from typing import Any
-
 from rigloop.files import PathLike
 from rigloop.system import System, load
 from rigloop.system.system import MOST_LISTED_VALUES
 from rigloop_codegen.operations import Op
 
 
-def show(model: System | PathLike) -> dict[str, Any]:
+def show(model: System | PathLike) -> dict[str, object]:
     """Its channels and parameters, and all that was recorded with it: equations, scores and provenance."""
     system = load(model)
     parameters = {

@@ -5,15 +5,13 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
-from rigloop.boards.program import Program
 from rigloop.boards.rig_firmware import rig_project
 from rigloop.files import PathLike
 from rigloop.rig import RigSource, load_rig
 from rigloop.sim.avr import AvrEmulator
 from rigloop.sim.port import emulator_for
 from rigloop.system import System
-from rigloop.tasks.codegen import prepare
-from rigloop.tasks.connect import SIMULATED, board_of, simulate
+from rigloop.tasks.connect import SIMULATED, board_of, program_for, simulate, true_plant
 from rigloop_codegen.errors import UserError
 
 
@@ -39,7 +37,7 @@ def sim(
         raise UserError(
             f"The simulated {target.name} has no bootloader. Leave out --blank, or use an AVR board."
         )
-    program = Program(rig, target, None if controller is None else prepare(controller))
+    program = program_for(rig, target, controller)
     emulator = partial(AvrEmulator, bootloader=True, blank=blank) if target.family == "avr" else emulator_for
-    with closing(simulate(program, rig_project(program), seed=seed, emulator=emulator)) as device:
+    with closing(simulate(program, rig_project(program), true_plant(rig), seed, emulator)) as device:
         serve(device, announce, lambda: device.now_s() >= seconds)

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,19 +20,23 @@ from rigloop.files import PathLike
 from rigloop.link.agent import Agent, FirmwareError
 from rigloop.link.evaluation import Evaluation, evaluate
 from rigloop.link.port import Port, SerialPort
-from rigloop.logs import Source, read_logs
+from rigloop.logs import LogKeywords, Sources, read_logs, spell_out
 from rigloop.sim.port import EmulatedPort, emulator_for
 from rigloop.system import System
-from rigloop.tasks.codegen import BudgetError, check_tables_fit, input_rows, prepare
+from rigloop.tasks.codegen import BudgetError, check_tables_fit, input_rows, prepare, rounding_advice
 from rigloop.tasks.progress import progress_bar
 from rigloop_codegen.backends.c import generate_c
 from rigloop_codegen.errors import CheckError, UserError
 from rigloop_codegen.evaluate import FIXED_TOLERANCE, relative_error
 from rigloop_codegen.operations import Array
+from rigloop_codegen.rounding import float32_error
 from rigloop_proto import DEFAULT_BAUD
 
 FLOAT_TOLERANCE = 1e-4
-MAX_ROWS, ROWS_WITHOUT_LOG, ROWS_FOR_ADVICE = 5000, 200, 20
+MAX_ROWS = 5000
+TYPICAL_ROWS = 1000
+RANDOM_ROWS = 200
+ROWS_FOR_ADVICE = 20
 STEP_US = 20_000
 LEAST_STACK_BYTES = 100
 SATURATED = 1
@@ -55,7 +59,7 @@ class Measurement:
     max_error: float | None = None  # share of an output's range
     port: str | None = None
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, object]:
         return {name: value for name, value in asdict(self).items() if value is not None}
 
     def __str__(self) -> str:
@@ -81,70 +85,77 @@ class Measurement:
         return "\n".join(lines)
 
 
+@spell_out
 def verify(
     model: System | PathLike,
     board: str = "native",
     *,
-    log: Source = None,
+    log: Sources | None = None,
     port: str | None = None,
     platform: str | None = None,
     rate_hz: float | None = None,
     precision: str = "float",
-    calibration: Source = None,
+    calibration: Sources | None = None,
     name: str = "model",
     stream: bool = False,
     tolerance: float | None = None,
     max_rows: int = MAX_ROWS,
     seed: int = 0,
-    **log_options: Any,
+    **log_options: Unpack[LogKeywords],
 ) -> Measurement:
     """Raises `CheckError` if the model does not fit, is too slow for `rate_hz`, or differs from the host's.
 
     The inputs are the log's, or the typical ones that the model holds, or else random. With a serial `port`
-    the firmware is uploaded, and the real chip is measured.
+    the firmware is uploaded, and the real chip is measured. Rows past `max_rows` are run on the host, in the
+    board's arithmetic.
     """
     if port and port.startswith("sim:"):
         board, port = port.removeprefix("sim:"), None
     if max_rows < 1 or not (rate_hz is None or 0 < rate_hz < math.inf):
         raise UserError("--rate and --max-rows must be positive numbers.")
-    target, exact = find_board(board, platform), prepare(model, stream=stream)
+    target = find_board(board, platform)
+    exact = prepare(model, stream=stream)
     logs = None if log is None else log if isinstance(log, np.ndarray) else read_logs(log, **log_options)
-    if calibration is None and "calibration" not in exact.arrays:
+    if calibration is None and exact.calibration is None:
         calibration = logs
     system = prepare(
         exact, precision=precision, calibration=calibration, tolerance=tolerance or FIXED_TOLERANCE
     )
-    rows = _rows(system, logs if logs is not None else calibration, seed, logs is not None)[:max_rows]
+    all_rows = _rows(system, calibration if logs is None else logs, seed)
+    rows = all_rows[: min(max_rows, TYPICAL_ROWS) if logs is None else max_rows]
     try:
         outputs, result = _measure_within_budget(system, target, rows, name, port, rate_hz)
     except BudgetError as error:
-        typical = replace(exact, arrays={"calibration": rows, **exact.arrays})
-        advice = (
-            _fixed_point_advice(typical, target, rows, rate_hz) if "fixed_point" not in system.info else ""
-        )
+        typical = replace(exact, calibration=rows) if exact.calibration is None else exact
+        advice = "" if system.fixed_point else _fixed_point_advice(typical, target, rows, rate_hz)
         raise CheckError(f"{error} {advice or SMALLER}", error.details) from error
-    result = replace(result, max_error=relative_error(outputs, exact.simulate(rows)))
-    allowed = tolerance or (FIXED_TOLERANCE if "fixed_point" in system.info else FLOAT_TOLERANCE)
-    if not (result.max_error or 0) <= allowed:
+
+    expected = exact.simulate(all_rows)
+    errors = [relative_error(outputs, expected[: len(rows)])]
+    if len(all_rows) > len(rows) and system.fixed_point:
+        errors = [relative_error(np.vstack([outputs, system.simulate(all_rows)[len(rows) :]]), expected)]
+    elif len(all_rows) > len(rows):
+        errors.append(float32_error(system.graph, all_rows))
+    result = replace(result, max_error=float(np.max(errors)))
+    allowed = tolerance or (FIXED_TOLERANCE if system.fixed_point else FLOAT_TOLERANCE)
+    if not np.max(errors) <= allowed:
         cause = (
-            "Calibrate on a log like this one" if result.saturated_rows else "The model amplifies rounding"
+            "Calibrate on a log like this one." if system.fixed_point else rounding_advice(system, all_rows)
         )
         raise CheckError(
             f"The {target.name} differs from the host by {result.max_error:.3g} of the output range, and "
-            f"{allowed:g} is allowed. {cause}. --tolerance sets the bound.",
+            f"{allowed:g} is allowed. {cause} --tolerance sets the bound.",
             result.as_dict(),
         )
     return result
 
 
-def _rows(system: System, source: Source, seed: int, is_asked_for: bool) -> Array:
+def _rows(system: System, source: Sources | None, seed: int) -> Array:
     if source is not None:
-        rows = input_rows(system, source)
-    elif "calibration" in system.arrays:
-        rows = system.arrays["calibration"]
-    else:
-        rows = np.random.default_rng(seed).standard_normal((ROWS_WITHOUT_LOG, len(system.inputs)))
-    return rows.astype(np.float32).astype(np.float64)[: None if is_asked_for else 5 * ROWS_WITHOUT_LOG]
+        return input_rows(system, source)
+    if system.calibration is not None:
+        return system.calibration
+    return np.random.default_rng(seed).standard_normal((RANDOM_ROWS, len(system.inputs)))
 
 
 def _measure_within_budget(

@@ -6,7 +6,6 @@ from math import prod
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
 from onnx import TensorProto, numpy_helper
 
 from rigloop_codegen import ops
@@ -30,13 +29,15 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 def from_onnx(source: onnx.ModelProto | str | os.PathLike[str], *, stream: bool = False) -> Graph:
     """With `stream`, a recurrent net takes one time step for each call and keeps its state."""
+    name = "The model" if isinstance(source, onnx.ModelProto) else source
     try:
         model = source if isinstance(source, onnx.ModelProto) else onnx.load(source, format="protobuf")
         onnx.checker.check_model(model)
-    except (DecodeError, ValueError, onnx.checker.ValidationError) as error:
-        name = "The model" if isinstance(source, onnx.ModelProto) else source
+        return _stream(model) if stream else _convert(model, _input_shapes(model))[0]
+    except (UserError, OSError):
+        raise
+    except Exception as error:  # damage that the checker lets through fails in any way at all
         raise UserError(f"{name} is not valid ONNX, or its weight file is not beside it: {error}") from error
-    return _stream(model) if stream else _convert(model, _input_shapes(model))[0]
 
 
 def _input_shapes(model: onnx.ModelProto, time_axis: int | None = None) -> Shapes:

@@ -23,11 +23,12 @@ def command(
     from rigloop.models.scores import SECTIONS
     from rigloop.tasks.compare import compare
 
-    result = compare(models, log, warmup=warmup, band=band_hz(band), report=report, **log_options)
+    result = compare(models, log, warmup=warmup, band_hz=band_hz(band), report=report, **log_options)
+    models_scores: dict[str, Any] = result["models"]
     parts = [
         f"{label}, {title}:\n{score_table(scores[key])}"
         for key, title in SECTIONS.items()
-        for label, scores in result["models"].items()
+        for label, scores in models_scores.items()
         if scores[key] and any(scores[key].values())
     ]
     emit(result, "\n\n".join(parts), json)

@@ -18,6 +18,6 @@ def command(logs: Logs, report: Report = None, json: Json = False, **log_options
     if result["dt"]:
         heading += f", {result['duration_s']:.6g} s, median step {result['dt']:.6g} s"
     fields = ["unit", "min", "max", "mean", "std"]
-    rows = ([name, *(channel[field] for field in fields)] for name, channel in result["channels"].items())
+    rows = ([name, *map(dict(channel).get, fields)] for name, channel in result["channels"].items())
     warnings = (f"Warning: {text}" for text in result["warnings"])
     emit(result, "\n".join([heading, table(["channel", *fields], rows), *warnings]), json)

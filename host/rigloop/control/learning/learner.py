@@ -6,20 +6,26 @@ from dataclasses import dataclass
 import numpy as np
 from joblib import Parallel, delayed
 
-from rigloop.control.learning.dynamics import KnownDynamics
+from rigloop.control.learning.belief import Belief
 from rigloop.control.learning.learnt import PolynomialDynamics, SmoothDynamics
 from rigloop.control.learning.particles import Particles
 from rigloop.control.learning.policies import Policy
+from rigloop.control.learning.problem import Problem
 from rigloop.control.learning.search import Search
-from rigloop.control.learning.task import Task
 from rigloop.control.learning.trials import Trial
 from rigloop.models.gp import Kernel
 from rigloop_codegen.errors import UserError
 from rigloop_codegen.operations import Array
 
-WIDE_START_RAD = 1.0
-MODEL_ROUNDS = 3
-SAFE_TRIALS = 2
+
+@dataclass(frozen=True)
+class Pacing:
+    wide_start_rad: float = 1.0  # deviation of a start angle, beyond which learning is slow
+    model_rounds: int = 3  # of the search on a given model
+    safe_trials: int = 2  # that must last before the task's cost counts in full
+
+
+PACING = Pacing()
 
 logger = logging.getLogger("rigloop.learn")
 
@@ -37,13 +43,17 @@ class Plan:
 
 class Learner:
     def __init__(
-        self, task: Task, model: KnownDynamics | None = None, jobs: int = 1, restarts: int = 0
+        self, problem: Problem, model: Belief | None = None, jobs: int = 1, restarts: int = 0
     ) -> None:
-        self.task, self.policy, self.model = task, Policy(task), model
+        self.problem = problem
+        self.policy = Policy(problem)
+        self.model = model
         self.trials: list[Trial] = []
-        self.tried: list[Array] = []  # every policy so far; each new model judges them all again
-        self._jobs, self._restarts = jobs, restarts
-        self._kernels: list[Kernel | None] = [None] * len(task.names)
+        self.found: list[Array] = []  # every policy so far; each new model judges them all again
+        self._jobs = jobs
+        self._restarts = restarts
+        self._kernels: list[Kernel | None] = [None] * len(problem.task.names)
+        self._particles: Particles | None = None  # on the latest model
         self._warned = False
 
     @property
@@ -57,55 +67,66 @@ class Learner:
         return sum(int(trial.is_whole.sum()) for trial in self.trials) >= 2
 
     def plan(self, rng: np.random.Generator, is_final: bool = False) -> Plan:
-        """No trial follows a final plan, so once trials last it only refines a policy that has been tried."""
-        if not (self._has_data or self.model):
-            raise UserError("The trials ended before two steps were logged. Check the limits and [start].")
+        """Nothing is learnt after a final plan, so once trials last it only refines the best policy."""
         if self._has_data:
-            dynamics = self._fit(rng)
-            self._check_start(dynamics.start_std)
-            particles = Particles(self.policy, dynamics, rng, is_timid := self._is_timid())
-            states = np.vstack([trial.states for trial in self.trials])
-            bends = sum(trial.from_start for trial in self.trials) >= self.task.settings.affine_trials
-            search = Search(particles, states, 2 if bends else 1)
-            values = self._improve(search, rng, explores=not is_final or is_timid, is_tried=not is_final)
-        else:
-            assert self.model
-            particles = Particles(self.policy, self.model, rng)
-            states = particles.wander(rng)
-            for done in range(MODEL_ROUNDS):
-                search = Search(particles, states, 2 if done else 1)
-                values = self._improve(search, rng, explores=True, is_tried=False)
-        run = particles.predict(values)
-        costs, alive = run["cost"][..., 0], run["alive"][..., 0]
+            return self.assess(self._search_on_trials(rng, is_final))
+        if not self.model:
+            raise UserError("The trials ended before two steps were logged. Check the limits and [start].")
+        self._particles = Particles(self.policy, self.model, rng)
+        states = self._particles.wander(rng)
+        for done in range(PACING.model_rounds):
+            search = Search(self._particles, states, 2 if done else 1)
+            values = self._improve(search, rng, explores=True, must_be_new=False)
+        return self.assess(values)
+
+    def assess(self, values: Array) -> Plan:
+        """What the latest model expects of a policy."""
+        assert self._particles
+        run = self._particles.predict(values)
+        costs = run["cost"][..., 0]
         bands = (np.percentile(each, [5, 50, 95], axis=0) for each in (costs, run["state"]))
-        return Plan(values, float(costs.mean()), float(alive[:, -1].mean()), *bands)
+        return Plan(values, float(costs.mean()), float(run["alive"][:, -1].mean()), *bands)
 
-    def _fit(self, rng: np.random.Generator) -> PolynomialDynamics | SmoothDynamics:
-        if self.task.is_polynomial:
-            return PolynomialDynamics(self.task, self.trials, rng, self.model)
-        dynamics = SmoothDynamics(self.task, self.trials, self._kernels, rng, self.model)
-        self._kernels = [process.kernel for process in dynamics.processes]
-        return dynamics
+    def _search_on_trials(self, rng: np.random.Generator, is_final: bool) -> Array:
+        settings = self.problem.settings
+        smooth = None
+        if self.problem.is_polynomial:
+            belief = PolynomialDynamics(self.problem, self.trials, rng, self.model).belief()
+        else:
+            smooth = SmoothDynamics(self.problem, self.trials, self._kernels, rng, self.model)
+            self._kernels = [process.kernel for process in smooth.processes]
+            belief = smooth.belief()
+        self._check_start(belief.start_std)
+        is_timid = self._is_timid()
+        self._particles = Particles(self.policy, belief, rng, is_timid)
+        states = np.vstack([trial.states for trial in self.trials])
+        degree = 2 if sum(trial.from_start for trial in self.trials) >= settings.affine_trials else 1
+        search = Search(self._particles, states, degree, smooth if settings.method == "moments" else None)
+        return self._improve(search, rng, explores=not is_final or is_timid, must_be_new=not is_final)
 
-    def _improve(self, search: Search, rng: np.random.Generator, *, explores: bool, is_tried: bool) -> Array:
-        """A poor policy gets a rival from a fresh start. If a trial follows, it is not repeated either."""
+    def _improve(
+        self, search: Search, rng: np.random.Generator, *, explores: bool, must_be_new: bool
+    ) -> Array:
+        """A poor policy gets a rival from a fresh start. With `must_be_new`, it is not repeated either."""
         loss = search.particles.loss
-        best = min(self.tried, key=loss, default=None)
+        best = min(self.found, key=loss, default=None)
         has_rival = best is None or (explores and search.is_poor(best))
         starts = [*([] if best is None else [best]), *[None] * (self._restarts + has_rival)]
-        found = Parallel(n_jobs=self._jobs)(map(delayed(search), starts, rng.spawn(len(starts))))
-        self.tried.append(
-            min(found if best is None or (has_rival and is_tried) else [best, *found], key=loss)
-        )
-        return self.tried[-1]
+        results = Parallel(n_jobs=self._jobs)(map(delayed(search), starts, rng.spawn(len(starts))))
+        if best is not None and not (has_rival and must_be_new):
+            results = [best, *results]
+        self.found.append(min(results, key=loss))
+        return self.found[-1]
 
     def _is_timid(self) -> bool:
         """Until trials stop ending at a limit, staying up comes first: it is what brings in data."""
-        ended_early = [len(t.actions) < self.task.trial_steps for t in self.trials if t.from_start]
-        return any(ended_early) and ended_early.count(False) < SAFE_TRIALS
+        ended_early = [len(t.actions) < self.problem.trial_steps for t in self.trials if t.from_start]
+        return any(ended_early) and ended_early.count(False) < PACING.safe_trials
 
     def _check_start(self, start_std: Array) -> None:
-        wide = [self.task.names[i] for i in self.task.angles if start_std[i] > WIDE_START_RAD]
+        task = self.problem.task
+        spreads_rad = zip(task.angles, start_std[task.angles] * task.radians_a_unit, strict=True)
+        wide = [task.names[i] for i, spread_rad in spreads_rad if spread_rad > PACING.wide_start_rad]
         if wide and not self._warned:
             self._warned = True
             logger.warning(

@@ -2,30 +2,40 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from rigloop.control.learning.dynamics import DEFAULT_START_STD, KnownDynamics
-from rigloop.control.learning.task import Task
+from rigloop.control.learning.belief import DEFAULT_START_STD, Belief
+from rigloop.control.learning.problem import Problem
 from rigloop.control.learning.trials import Steps, Trial
 from rigloop.models.gp import Kernel, fit_gp
 from rigloop.models.gp.graphs import Draws, monomial_factors, monomials
 from rigloop.models.gp.polynomial import Rows, fit_polynomial
 from rigloop.models.gp.regression import Scaling
+from rigloop.system.dynamics import Dynamics, Origin
 from rigloop_codegen import ops
 from rigloop_codegen.backends.tape import Tape
+from rigloop_codegen.channels import Channel
 from rigloop_codegen.graph import Graph
 from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array
 
-FIRST_ITERATIONS, LATER_ITERATIONS = 60, 25
-FARTHEST = 20.0  # deviations; keeps a polynomial finite on a particle that has run away
-START_MARGIN = 1.15
-LEAST_START_SPREAD = 0.02  # of each state's spread in the trials; starts that are all alike make a rough loss
-MAX_POLYNOMIAL_STEPS = 10_000
-DRIFT_S = 2.0
-LAG_SIZE = 0.1  # of the last action's effect beside the present one's, before any data
-INDEPENDENT_ROWS = 3  # correlations start from this many rows of none
+
+@dataclass(frozen=True)
+class Modelling:
+    first_iterations: int = 60  # of a kernel's fit
+    later_iterations: int = 25  # where it starts from the last trial's
+    farthest: float = 20.0  # deviations; keeps a polynomial finite on a particle that has run away
+    start_margin: float = 1.15  # times the spread of the starts that were seen
+    least_start_spread: float = 0.02  # of each state's spread; starts that are all alike make a rough loss
+    most_polynomial_steps: int = 10_000
+    drift_s: float = 2.0  # the time constant of the noise that drifts
+    lag_size: float = 0.1  # of the last action's effect beside the present one's, before any data
+    independent_rows: int = 3  # correlations start from this many rows of none
+
+
+MODELLING = Modelling()
 
 
 class LearntDynamics(ABC):
@@ -35,11 +45,13 @@ class LearntDynamics(ABC):
     its noise is the sensor's, so it does not build up.
     """
 
-    def __init__(self, task: Task, prior: KnownDynamics | None) -> None:
-        self.task = task
-        self.prior = prior if prior and prior.is_fully_sensed and task.settings.method != "moments" else None
-        self.speeds = {} if self.prior else task.speeds
-        self._follows_speed = np.isin(np.arange(len(task.names)), list(self.speeds))
+    def __init__(self, problem: Problem, prior: Belief | None) -> None:
+        self.problem = problem
+        self.prior = (
+            prior if prior and prior.is_fully_sensed and problem.settings.method != "moments" else None
+        )
+        self.speeds = {} if self.prior else problem.speeds
+        self._follows_speed = np.isin(np.arange(len(problem.task.names)), list(self.speeds))
 
     @abstractmethod
     def advance(self, x: Node, action: Node, noise: Node) -> Node: ...
@@ -48,28 +60,50 @@ class LearntDynamics(ABC):
     def draw(self, rng: np.random.Generator, count: int) -> Array: ...
 
     def observe(self, x: Node) -> Node:
-        return x[: len(self.task.names)]
+        return x[: len(self.problem.task.names)]
+
+    def belief(self) -> Belief:
+        task = self.problem.task
+        noise = ops.input("process noise", self.start.size)
+        memory = [Channel(f"memory {i}") for i in range(self.start.size - len(task.sensors))]
+        dynamics = Dynamics(
+            lambda x, u: self.advance(x, u, noise),
+            lambda x, u: self.observe(x),
+            (*task.sensors, *memory),
+            task.actuators,
+            task.sensors,
+            self.start,
+            self.problem.dt_s,
+            Origin.FITTED,
+            noise=noise,
+        )
+        return Belief(dynamics, self.start_std, self.sensor_noise, self.scales, self.draw)
 
     @property
     def integration(self) -> tuple[Array, Array]:
         """A and B in: next state = A state + B changes."""
-        coupling = np.zeros((len(self.task.names),) * 2)
-        coupling[list(self.speeds), list(self.speeds.values())] = self.task.dt_s
+        coupling = np.zeros((len(self.problem.task.names),) * 2)
+        coupling[list(self.speeds), list(self.speeds.values())] = self.problem.dt_s
         return np.eye(len(coupling)) + coupling, np.eye(len(coupling)) + coupling / 2
 
     def _examples(self, steps: Steps) -> tuple[Array, Array]:
         """The processes' inputs and targets."""
-        states, changes = steps.states, steps.following - steps.states
+        states = steps.states
+        changes = steps.following - states
         if self.prior:
             x, u = ops.input("x", states.shape[1]), ops.input("u", steps.actions.shape[1])
             known = Tape(Graph([x, u], {"change": self.prior.change(x, u)}))
             changes -= known.map(np.hstack([states, steps.actions]))
         for position, speed in self.speeds.items():
-            changes[:, position] -= self.task.dt_s * (states[:, speed] + steps.following[:, speed]) / 2
-        return np.hstack([self.task.feature_rows(states), steps.actions]), changes
+            changes[:, position] -= self.problem.dt_s * (states[:, speed] + steps.following[:, speed]) / 2
+        return np.hstack([self.problem.feature_rows(states), steps.actions]), changes
 
     def _standard(self, scaling: Scaling, state: Node, action: Node) -> Node:
-        return ops.clip(scaling(ops.concat([self.task.features(state), action])), -FARTHEST, FARTHEST)
+        return ops.clip(
+            scaling(ops.concat([self.problem.features(state), action])),
+            -MODELLING.farthest,
+            MODELLING.farthest,
+        )
 
     def _following(self, state: Node, action: Node, change: Node) -> Node:
         on_state, on_change = self.integration
@@ -78,13 +112,17 @@ class LearntDynamics(ABC):
 
     def _set_spreads(self, trials: Sequence[Trial], steps: Steps, noise: Array) -> None:
         """Trials start about `[start]`, somewhat more widely than the few that have been seen."""
-        task, given = self.task, self.task.settings.start_std
-        self.start, self.scales = task.vector(task.rig.start), Scaling.of(steps.states).scale
+        problem = self.problem
+        given = problem.settings.start_std
+        self.start = problem.task.vector(problem.task.start)
+        self.scales = Scaling.of(steps.states).scale
         offsets = [np.minimum(noise, DEFAULT_START_STD)]
         offsets += [trial.states[0] - self.start for trial in trials if trial.from_start]
-        seen = START_MARGIN * np.sqrt(np.square(offsets).sum(axis=0) / max(len(offsets) - 1, 1))
-        seen = np.maximum(seen, LEAST_START_SPREAD * self.scales)
-        self.start_std = np.array([given.get(name, s) for name, s in zip(task.names, seen, strict=True)])
+        seen = MODELLING.start_margin * np.sqrt(np.square(offsets).sum(axis=0) / max(len(offsets) - 1, 1))
+        seen = np.maximum(seen, MODELLING.least_start_spread * self.scales)
+        self.start_std = np.array(
+            [given.get(name, s) for name, s in zip(problem.task.names, seen, strict=True)]
+        )
         self.sensor_noise = noise * self._follows_speed * 0.5**0.5
 
 
@@ -93,18 +131,20 @@ class SmoothDynamics(LearntDynamics):
 
     def __init__(
         self,
-        task: Task,
+        problem: Problem,
         trials: Sequence[Trial],
         kernels: Sequence[Kernel | None],
         rng: np.random.Generator,
-        prior: KnownDynamics | None = None,
+        prior: Belief | None = None,
     ) -> None:
-        super().__init__(task, prior)
-        settings, steps = task.settings, Steps.of(trials)
-        # Of too many, each trial keeps more of its start and its end, where the surprises are.
-        dullness = np.minimum(1 + steps.from_either_end, 10) * rng.exponential(size=len(steps.states))
-        inputs, changes = self._examples(steps.rows(np.sort(np.argsort(dullness)[: settings.max_samples])))
-        self._scaling, seed = Scaling.of(inputs), int(rng.integers(2**31))
+        super().__init__(problem, prior)
+        settings = problem.settings
+        steps = Steps.of(trials)
+        # Of too many, each trial keeps more of its start and its end, where the model learns most.
+        rank = np.minimum(1 + steps.from_either_end, 10) * rng.exponential(size=len(steps.states))
+        inputs, changes = self._examples(steps.rows(np.sort(np.argsort(rank)[: settings.max_samples])))
+        self._scaling = Scaling.of(inputs)
+        seed = int(rng.integers(2**31))
         degree = 0 if settings.method == "moments" else settings.degree  # only bumps have exact moments
         self.processes = [
             fit_gp(
@@ -115,7 +155,7 @@ class SmoothDynamics(LearntDynamics):
                 max_points=len(inputs),
                 start=kernel,
                 scaling=self._scaling,
-                iterations=LATER_ITERATIONS if kernel else FIRST_ITERATIONS,
+                iterations=MODELLING.later_iterations if kernel else MODELLING.first_iterations,
                 seed=seed,
             )
             for i, kernel in enumerate(kernels)
@@ -143,28 +183,32 @@ class PolynomialDynamics(LearntDynamics):
 
     def __init__(
         self,
-        task: Task,
+        problem: Problem,
         trials: Sequence[Trial],
         rng: np.random.Generator,
-        prior: KnownDynamics | None = None,
+        prior: Belief | None = None,
     ) -> None:
-        super().__init__(task, prior)
-        steps = Steps.of(trials).rows(slice(-MAX_POLYNOMIAL_STEPS, None))
+        super().__init__(problem, prior)
+        steps = Steps.of(trials).rows(slice(-MODELLING.most_polynomial_steps, None))
         inputs, changes = self._examples(steps)
-        actions, states = task.action_limits.size, len(task.names)
-        centre, least = (
-            np.r_[each, np.zeros(actions)] for each in (task.origin, task.tolerated_features / 4)
-        )
+        actions = problem.authority.size
+        states = len(problem.task.names)
+        centre = np.append(problem.origin, np.zeros(actions))
+        least = np.append(problem.tolerated_features / 4, np.zeros(actions))
         self._scaling = Scaling(centre, np.maximum(Scaling.about(centre, inputs).scale, least))
         self._sizes = sizes = Scaling.about(np.zeros(states), changes).scale
-        self._action_sizes, self._memory = self._scaling.scale[-actions:], np.exp(-task.dt_s / DRIFT_S)
+        self._action_sizes = self._scaling.scale[-actions:]
+        self._memory = np.exp(-problem.dt_s / MODELLING.drift_s)
 
-        standard, z = self._scaling(inputs), ops.input("standard", inputs.shape[1])
-        products = Tape(Graph([z], {"products": monomials(z, task.settings.degree)})).map(standard)
-        self._factors = monomial_factors(z.size, task.settings.degree)
+        standard = self._scaling(inputs)
+        z = ops.input("standard", inputs.shape[1])
+        products = Tape(Graph([z], {"products": monomials(z, problem.settings.degree)})).map(standard)
+        self._factors = monomial_factors(z.size, problem.settings.degree)
         powers = [np.bincount(np.array(each, int), minlength=z.size) for each in self._factors]
         rows = Rows(
-            np.asfortranarray(np.hstack([products, steps.last_actions / self._action_sizes * LAG_SIZE])),
+            np.asfortranarray(
+                np.hstack([products, steps.last_actions / self._action_sizes * MODELLING.lag_size])
+            ),
             np.vstack([*powers, np.eye(z.size, dtype=int)[-actions:]]),
             np.column_stack([np.ones(len(standard)), standard**4]),
             self._memory * ~steps.is_first[1:],
@@ -186,11 +230,13 @@ class PolynomialDynamics(LearntDynamics):
 
     def advance(self, x: Node, action: Node, noise: Node) -> Node:
         parts = [len(self._fits), len(self._fits), action.size]
-        (state, drift, last), (white, shock, _) = ops.split(x, parts), ops.split(noise, parts)
+        state, drift, last = ops.split(x, parts)
+        white, shock, _ = ops.split(noise, parts)
         z = self._standard(self._scaling, state, action)
         spread = ops.sqrt(self._white @ ops.concat([1, (z * z) ** 2]))
-        change = self._polynomials(z, last * (LAG_SIZE / self._action_sizes))
+        change = self._polynomials(z, last * (MODELLING.lag_size / self._action_sizes))
         change += spread * (self._white_mixing @ white) + self._drift_mixing @ drift
+        # An Ornstein-Uhlenbeck process of unit variance.
         drifted = self._memory * drift + np.sqrt(1 - self._memory**2) * shock
         return ops.concat([self._following(state, action, change), drifted, action])
 
@@ -200,7 +246,8 @@ class PolynomialDynamics(LearntDynamics):
 
     def _polynomials(self, z: Node, last: Node) -> Node:
         """As sum_i z_i (a polynomial of one degree less), so that the highest products are never formed."""
-        count, degree = len(self._fits), self.task.settings.degree
+        count = len(self._fits)
+        degree = self.problem.settings.degree
         lower = {factors: i for i, factors in enumerate(monomial_factors(z.size, degree - 1))}
         nested = [(0, lower[f]) if f in lower else (1 + f[0], lower[f[1:]]) for f in self._factors]
         nested += [(0, len(lower) + i) for i in range(last.size)]
@@ -214,6 +261,6 @@ class PolynomialDynamics(LearntDynamics):
 
 def _correlation_root(residuals: Array) -> Array:
     """One sensor's noise upsets several predictions at once. Standardised residuals show how."""
-    moments = residuals @ residuals.T + INDEPENDENT_ROWS * np.eye(len(residuals))
+    moments = residuals @ residuals.T + MODELLING.independent_rows * np.eye(len(residuals))
     scales = np.sqrt(np.diagonal(moments))
     return np.linalg.cholesky(moments / np.outer(scales, scales))

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 
 from rigloop.control.learning.learnt import SmoothDynamics
 from rigloop.control.learning.policies import Policy
-from rigloop.control.learning.task import Task
+from rigloop.control.learning.problem import Problem
 from rigloop.models.gp.moments import Gaussian, Moments, ProcessMoments, dense_pair_sum
 from rigloop_codegen import ops
 from rigloop_codegen.backends.tape import Stepper
@@ -25,10 +25,13 @@ class MomentMatching:
     """A step is three graphs: the kernel's arguments, the next Gaussian with its cost, and their adjoint."""
 
     def __init__(self, policy: Policy, dynamics: SmoothDynamics) -> None:
-        task, tunables = policy.task, policy.tunables()
-        n, self.steps = len(task.names), task.horizon_steps
+        problem = policy.problem
+        tunables = policy.tunables()
+        n = len(problem.task.names)
+        self.steps = problem.horizon_steps
         belief = ops.input("belief", n + n * n)
-        expanded, seen = _expanded(task, Gaussian(belief[:n], belief[n:])), task.feature_indices
+        expanded = _expanded(problem, Gaussian(belief[:n], belief[n:]))
+        seen = problem.feature_indices
         joint = expanded.joined(_action(policy, tunables, expanded[seen]), seen)
         inputs = [*seen, *range(expanded.mean.size, joint.mean.size)]
         processes = ProcessMoments(dynamics.processes, joint[inputs])
@@ -36,10 +39,13 @@ class MomentMatching:
         changes = processes.moments._replace(covariance=processes.moments.covariance + noise)
         both = joint.joined(changes, inputs)[[*range(n), *range(joint.mean.size, joint.mean.size + n)]]
         after = both.mapped(np.hstack(dynamics.integration))
-        following, cost = ops.concat([after.mean, after.covariance]), _expected_cost(task, after)
+        following = ops.concat([after.mean, after.covariance])
+        cost = _expected_cost(problem, after)
 
-        sums, arguments = processes.sums, processes.arguments
-        slopes, adjoint = ops.input("slopes", arguments.size), ops.input("adjoint", belief.size)
+        sums = processes.sums
+        arguments = processes.arguments
+        slopes = ops.input("slopes", arguments.size)
+        adjoint = ops.input("adjoint", belief.size)
         seeds = [(following, adjoint), (cost, ops.constant(1))]
         (on_sums,) = reverse(seeds, [sums])
         each = ops.split(slopes, [slopes.size // sums.size] * sums.size)
@@ -56,9 +62,13 @@ class MomentMatching:
         """The expected cost summed over the steps, and its gradient for the policy's values."""
         for stepper in (self._arguments, self._forward, self._backward):
             stepper.tape.set_parameters(values)
-        belief, size, pairs, total = self._start, self._start.size, self._pairs, 0.0
+        belief = self._start
+        size = belief.size
+        pairs = self._pairs
+        total = 0.0
         for row in self._saved:
-            arguments, slopes = self._arguments.step(belief), row[size + pairs : -size]
+            arguments = self._arguments.step(belief)
+            slopes = row[size + pairs : -size]
             row[:size] = belief
             row[size : size + pairs] = pair_sums(
                 arguments.reshape(pairs, -1), *self._data, slopes.reshape(pairs, -1)
@@ -84,16 +94,18 @@ class MomentMatching:
         return np.asarray(values + units * found.x)
 
 
-def _expanded(task: Task, x: Gaussian) -> Gaussian:
-    if not task.angles:
+def _expanded(problem: Problem, x: Gaussian) -> Gaussian:
+    if not problem.task.angles:
         return x
-    count = len(task.angles)
-    trig = x[task.angles].sines(np.vstack([np.eye(count)] * 2), np.repeat([0, np.pi / 2], count))
-    return x.joined(trig, task.angles)
+    count = len(problem.task.angles)
+    trig = x[problem.task.angles].sines(
+        np.vstack([np.diag(problem.task.radians_a_unit)] * 2), np.repeat([0, np.pi / 2], count)
+    )
+    return x.joined(trig, problem.task.angles)
 
 
 def _action(policy: Policy, tunables: list[Node], features: Gaussian) -> Moments:
-    d, limits = features.mean.size, policy.task.action_limits
+    d, limits = features.mean.size, policy.problem.authority
     count = limits.size
     if policy.is_rbf:
         centres, log_lengths, flat = tunables
@@ -108,16 +120,20 @@ def _action(policy: Policy, tunables: list[Node], features: Gaussian) -> Moments
     else:
         index = np.arange(count * (d + 1)).reshape(count, -1)
         gains = tunables[0][index[:, 1:].ravel()]
-        drive = features.linear(gains, tunables[0][index[:, 0]] - gains @ policy.task.origin)
+        drive = features.linear(gains, tunables[0][index[:, 0]] - gains @ policy.problem.origin)
     waves = Gaussian(*drive[:2]).sines(np.vstack([np.eye(count), 3 * np.eye(count)]), np.zeros(2 * count))
     mixing = np.hstack([np.diag(9 / 8 * limits), np.diag(limits / 8)])
     action = Gaussian(*waves[:2]).mapped(mixing)
     gain = ops.matmul(mixing, waves.slope, count, 2 * count, count)
-    return Moments(action.mean, action.covariance, ops.matmul(gain, drive.slope, count, count, d))
+    return Moments(
+        action.mean + policy.problem.middle, action.covariance, ops.matmul(gain, drive.slope, count, count, d)
+    )
 
 
-def _expected_cost(task: Task, x: Gaussian) -> Node:
+def _expected_cost(problem: Problem, x: Gaussian) -> Node:
     """Exact for errors that are affine in the states, sines and cosines. Others are linearised."""
-    expanded, (leaf,), errors = _expanded(task, x), task.errors.inputs, task.errors.outputs["errors"]
+    expanded = _expanded(problem, x)
+    (leaf,) = problem.task.errors.inputs
+    errors = problem.task.errors.outputs["errors"]
     slope = Graph([leaf], {"slope": jacobian(errors, leaf)})(expanded.mean)
-    return 1 - Gaussian(task.errors(expanded.mean), expanded.linear(slope).covariance).expected_bump()
+    return 1 - Gaussian(problem.task.errors(expanded.mean), expanded.linear(slope).covariance).expected_bump()

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rigloop.control.learning.task import Task
+from rigloop.control.learning.problem import Problem
 from rigloop.logs import Log
+from rigloop.logs.log import RATE_TOLERANCE
 from rigloop_codegen import ops
 from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.errors import UserError
 from rigloop_codegen.graph import Graph
 from rigloop_codegen.operations import Array
 
-STEP_TOLERANCE = 0.05  # of a step, in a log's time stamps
+STAMP_TOLERANCE = 0.05  # of a step, in a log's time stamps
 
 
 @dataclass(frozen=True)
@@ -28,28 +29,35 @@ class Trial:
     from_start: bool = True
 
     @staticmethod
-    def of(task: Task, log: Log, *, from_start: bool = True) -> "Trial":
+    def of(problem: Problem, log: Log, *, from_start: bool = True) -> "Trial":
         """A faster log is read at the policy's rate, with the mean action over each step."""
-        rows, row_s = len(log), log.dt_s if len(log) > 1 and not from_start else task.dt_s
-        stride = round(task.dt_s / row_s)
-        if not stride or abs(stride * row_s / task.dt_s - 1) > STEP_TOLERANCE:
+        task = problem.task
+        row_s = log.dt_s if len(log) > 1 and not from_start else problem.dt_s
+        stride = round(problem.dt_s / row_s)
+        if not stride or abs(stride * row_s / problem.dt_s - 1) > RATE_TOLERANCE:
             raise UserError(
-                f"{log.source} has a step of {row_s:g} s, which does not divide {task.dt_s:g} s. "
+                f"{log.source} has a step of {row_s:g} s, which does not divide {problem.dt_s:g} s. "
                 "Record at the rig's rate, or set rate_hz in [learn]."
             )
-        states, actions = log.columns(task.names), log.columns(task.rig.actuator_names)
-        states[:, task.angles] = np.unwrap(states[:, task.angles], axis=0)
+        log = log.in_units(task.channels.values(), "the rig")
+        states = log.columns(task.names)
+        actions = log.columns(problem.actuator_names)
+        for i in task.angles:
+            states[:, i] = np.unwrap(states[:, i], period=task.sensors[i].turn)
         inside = ((states >= task.bounds[0]) & (states <= task.bounds[1])).all(axis=1)
-        steps = max((rows if inside.all() else int(inside.argmin())) - 1, 0) // stride
+        rows = len(log) if inside.all() else int(inside.argmin())
+        steps = max(rows - 1, 0) // stride
         kept = slice(0, steps * stride + 1, stride)
-        is_whole = np.abs(np.diff(log.time_s[kept]) / task.dt_s - 1) <= STEP_TOLERANCE
+        # A lost row makes a step longer by 1 / stride.
+        is_whole = np.abs(np.diff(log.time_s[kept]) / problem.dt_s - 1) <= min(STAMP_TOLERANCE, 0.5 / stride)
         held = actions[: steps * stride].reshape(steps, stride, actions.shape[1]).mean(axis=1)
         return Trial(states[kept], held, is_whole, float(np.ptp(log.time_s)), from_start)
 
-    def costs(self, task: Task) -> Array:
+    def costs(self, problem: Problem) -> Array:
         """For each step of a full trial; 1 after a fall."""
-        x, costs = ops.input("state", len(task.names)), np.ones(max(task.trial_steps, len(self.actions)))
-        costs[: len(self.actions)] = Tape(Graph([x], {"cost": task.cost(x)})).map(self.states)[1:, 0]
+        x = ops.input("state", len(problem.task.names))
+        costs = np.ones(max(problem.trial_steps, len(self.actions)))
+        costs[: len(self.actions)] = Tape(Graph([x], {"cost": problem.task.cost(x)})).map(self.states)[1:, 0]
         return costs
 
 
@@ -67,8 +75,10 @@ class Steps(NamedTuple):
     def of(trials: Sequence[Trial]) -> "Steps":
         parts = []
         for trial in trials:
-            numbers, last = np.arange(len(trial.actions)), np.pad(trial.actions, ((1, 0), (0, 0)))[:-1]
-            is_first, ends = np.r_[True, ~trial.is_whole][:-1], np.minimum(numbers, numbers[::-1])
+            numbers = np.arange(len(trial.actions))
+            last = np.pad(trial.actions, ((1, 0), (0, 0)))[:-1]
+            is_first = np.append(True, ~trial.is_whole)[:-1]
+            ends = np.minimum(numbers, numbers[::-1])
             every = Steps(trial.states[:-1], trial.actions, trial.states[1:], last, is_first, ends)
             parts.append(every.rows(trial.is_whole))
         return Steps(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,7 +1,7 @@
 """What the families share: the step from a graph to a `System`."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -53,7 +53,9 @@ def as_system(
     summary: Sequence[str],
     solution: Solution | None = None,
     arrays: dict[str, Array] | None = None,
-    **fields: Any,
+    *,
+    estimated: tuple[str, ...] = (),
+    misfit: Graph | None = None,
 ) -> System:
     info = {"summary": "\n".join(summary), "solver": solution.solver if solution else "least squares"}
     feedback = {LAST_OUTPUTS: [c.name for c in data.outputs]} if LAST_OUTPUTS in graph.by_name else {}
@@ -66,5 +68,6 @@ def as_system(
         feedback,
         arrays=arrays or {},
         info=info | ({"losses": solution.losses} if solution else {}),
-        **fields,
+        estimated=estimated,
+        misfit=misfit,
     )

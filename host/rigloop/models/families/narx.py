@@ -51,6 +51,7 @@ def fit_narx(data: Data, settings: Settings, effort: Effort) -> System:
         text = f"polynomial of degree {settings.degree}"
     else:
         widths, kind = settings.layers or (12,), settings.activation or "tanh"
+        layers.check_size(window.size + past.size, [*widths, linear.size])
         extra = _network(window, past, linear.size, widths, kind, settings.seed)
         text = f"MLP {'-'.join(map(str, widths))}, {kind}"
     outputs = data.output_scale.undo(linear + extra)

@@ -36,6 +36,7 @@ def _fit(data: Data, kind: str, settings: Settings, effort: Effort) -> System:
     hidden = default(settings.layers, (32, 32) if is_mlp else (16,))
     cells = () if is_mlp else settings.cells or (32,)
     inputs, window = input_history(data, history, delay)
+    layers.check_size(window.size, [*cells, *hidden, len(data.outputs)], len(cells))
     pieces = [
         Piece(
             windows(data.input_scale.apply(u), delay + history + 1)[:, -window.size :],

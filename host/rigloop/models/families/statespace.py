@@ -159,15 +159,13 @@ def _refined(graph: Graph, kind: str, data: Data, settings: Settings, effort: Ef
     summary.append(
         f"[change of x, {'change of ' * bool(settings.integrate)}scaled outputs] = M z + b{learnt}"
     )
-    companions = {"misfit": _misfit(problem, solution, data)}
+    misfit = _misfit(problem, solution, data)
     firsts = [i for i, (_, rows) in enumerate(problem.segments) if rows.start == 0]
     start = solution.starts[firsts].mean(axis=0) * (data.starts_at_rest and data.rows <= MOST_ROWS)
     graph = solution.graph.with_values(
         dict(zip(_hidden_states(graph), np.split(start, [order]), strict=False))
     )
-    return as_system(
-        data, kind, graph, summary, solution, estimated=_hidden_states(graph), companions=companions
-    )
+    return as_system(data, kind, graph, summary, solution, estimated=_hidden_states(graph), misfit=misfit)
 
 
 def _misfit(problem: Problem, solution: Solution, data: Data) -> Graph:

@@ -11,11 +11,11 @@ import numpy as np
 from rigloop.logs import Log
 from rigloop.models.lagrangian import diagnosis
 from rigloop.models.lagrangian.catalogue import Term
-from rigloop.models.lagrangian.dynamics import Dynamics
 from rigloop.models.lagrangian.effects import Friction
 from rigloop.models.lagrangian.estimate import Estimate, NoInertiaError
+from rigloop.models.lagrangian.graphs import Graphs
 from rigloop.models.lagrangian.problem import Problem
-from rigloop.system import Channel, System
+from rigloop.system import System
 from rigloop.system.plant import Plant
 from rigloop_codegen.errors import CheckError, UserError
 
@@ -36,15 +36,17 @@ class Discovery:
     """
 
     def __init__(self, logs: Sequence[Log], problem: Problem) -> None:
-        self.problem, self._dt_s = problem, logs[0].dt_s
+        self.problem = problem
+        self._dt_s = logs[0].dt_s
+        self._sources = tuple(logs[0].sources([*problem.positions, *problem.inputs]))
         try:
             self.estimate = estimate = Estimate(problem.equations(logs))
         except NoInertiaError as error:
             name = problem.positions[error.args[0]]
             raise CheckError(f"No inertia of {name} shows in the log. {diagnosis.REMEDY}") from error
         diagnosis.check(estimate, problem)
-        channels = {name: Channel(name, logs[0].unit(name)) for name in (*problem.positions, *problem.inputs)}
-        self._dynamics = Dynamics(estimate, problem, channels)
+        channels = {name: logs[0].channel(name) for name in (*problem.positions, *problem.inputs)}
+        self._graphs = Graphs(estimate, problem, channels)
         self._terms = self._chosen(Term)
         self.result = self._result([log.source for log in logs])
 
@@ -71,21 +73,26 @@ class Discovery:
 
     @cached_property
     def plant(self) -> Plant:
-        return self._dynamics.plant()
+        return self._graphs.plant()
 
     @cached_property
     def model(self) -> System:
         """The forward dynamics, from the inputs to the positions."""
-        model = self._dynamics.sampled(self.plant, self._dt_s)
-        companions = {"inverse": self.inverse.graph} if self.problem.drives else {}
-        info = {**model.info, **self.result, "summary": str(self)}
-        return replace(model, companions={**model.companions, **companions}, info=info)
+        positions = zip(self.problem.positions, self.estimate.equations.q, strict=True)
+        timid = diagnosis.needs_excitation(self.estimate, self.problem)
+        return replace(
+            self._graphs.sampled(self.plant, self._dt_s),
+            sources=self._sources,
+            inverse=self.inverse.graph if self.problem.drives else None,
+            unexcited={name: (float(q.min()), float(q.max())) for name, q in positions if name in timid},
+            info={**self.result, "summary": str(self)},
+        )
 
     @cached_property
     def inverse(self) -> System:
         if not self.problem.drives:
             raise UserError("Inverse dynamics give forces, and this model has none. Name them with --forces.")
-        return replace(self._dynamics.inverse(), info={"summary": str(self)})
+        return replace(self._graphs.inverse(), info={"summary": str(self)})
 
     def __str__(self) -> str:
         result, problem = self.result, self.problem
@@ -97,7 +104,7 @@ class Discovery:
         ]
         lines += [
             f"ddq{i} = {gain:.4g}*u{problem.accelerated[i]}"
-            for i, gain in self._dynamics.timing.acceleration_gains.items()
+            for i, gain in self._graphs.timing.acceleration_gains.items()
         ]
         if problem.inputs:
             when = f"after {result['delay_s'] * 1e3:.3g} ms" if result["delay_s"] else "at once"
@@ -157,7 +164,7 @@ class Discovery:
         return _sum(((f"u{j}", gain) for j, gain in enumerate(self.estimate.actuation.gains[i])), digits)
 
     def _result(self, sources: list[str]) -> dict[str, Any]:
-        estimate, problem, timing = self.estimate, self.problem, self._dynamics.timing
+        estimate, problem, timing = self.estimate, self.problem, self._graphs.timing
         equations, monomials, joints = estimate.equations, self._monomials(), range(len(problem.positions))
         timid, ambiguous = (
             diagnosis.needs_excitation(estimate, problem),

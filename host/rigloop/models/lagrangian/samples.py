@@ -8,15 +8,13 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from rigloop.logs import Log
-from rigloop.logs.log import require_units
-from rigloop.system import Channel
+from rigloop.units import conversion
 from rigloop_codegen.errors import UserError
 from rigloop_codegen.operations import Array
 
 FEWEST_ROWS = 80  # in a stretch between gaps
 NOISE_ORDER = 6  # of the differences that measure noise
 LARGEST_STEP_RAD = 0.5  # typical step of an angle, above which it cannot be in radians
-DEGREES = ("deg", "degree", "degrees", "°")
 
 
 @dataclass(frozen=True)
@@ -30,16 +28,13 @@ class Samples:
     stretches: list[slice]
     position_noise: Array  # standard deviations
     input_noise: Array
-    unit_sizes: Array  # of the logs' positions, in the model's: 1, or radians a degree
+    unit_sizes: Array  # of the logs' positions, in the model's: for an angle, radians a unit
 
 
 def sample(
     logs: Sequence[Log], positions: Sequence[str], inputs: Sequence[str], slides: Sequence[bool]
 ) -> Samples:
-    for log in logs:
-        require_units(
-            log, (Channel(name, logs[0].unit(name)) for name in (*positions, *inputs)), logs[0].source
-        )
+    logs = [log.in_units(logs[0].sources([*positions, *inputs]), logs[0].source) for log in logs]
     pieces = [
         piece for log in logs for piece in log.stretches([*positions, *inputs]) if len(piece) >= FEWEST_ROWS
     ]
@@ -48,17 +43,19 @@ def sample(
             f"{logs[0].source} has no {FEWEST_ROWS} rows in a row without a gap. Record for longer."
         )
     dt_s = min(float(piece.time_s[-1] - piece.time_s[0]) / (len(piece) - 1) for piece in pieces)
-    in_degrees = [logs[0].unit(name).lower() in DEGREES for name in positions]
-    unit_sizes = np.where(in_degrees, np.pi / 180, 1.0)
+    pairs = zip(positions, slides, strict=True)
+    unit_sizes = np.array([1.0 if is_length else _radians_a_unit(logs[0], name) for name, is_length in pairs])
     angles = np.logical_not(slides)
-    parts, commands = [], []
+    parts = []
+    commands = []
     for piece in pieces:
         q = piece.columns(positions).T * unit_sizes[:, None]
         q[angles] = np.unwrap(q[angles])
         q -= _spikes(q, 0.05)
         parts.append(_evenly(piece.time_s, q, dt_s, smooth=True))
         commands.append(_evenly(piece.time_s, piece.columns(inputs).T, dt_s, smooth=False))
-    q, u = np.hstack(parts), np.hstack(commands)
+    q = np.hstack(parts)
+    u = np.hstack(commands)
     for name, values, is_angle in zip(positions, q, angles, strict=True):
         if is_angle and np.quantile(np.abs(np.diff(values)), 0.9) > 2 * LARGEST_STEP_RAD:
             raise UserError(
@@ -76,6 +73,15 @@ def sample(
     cleaned = u - spikes
     return Samples(
         dt_s, q, cleaned, spikes, stretches, _noise(q, stretches), _noise(cleaned, stretches), unit_sizes
+    )
+
+
+def _radians_a_unit(log: Log, name: str) -> float:
+    if found := conversion(log.unit(name), "rad"):
+        return found.gain
+    raise UserError(
+        f"{log.source} has {name} in {log.unit(name)}, which is no unit of angle. List it under --prismatic "
+        f"if it slides, or convert it: --derive 'angle={name}*RADIANS_A_UNIT'."
     )
 
 

@@ -107,7 +107,7 @@ def is_bounded(system: System, data: Data) -> bool:
     """
     if not system.graph.states:
         return bool(np.isfinite(system.graph.parameter_values).all())
-    rows, mean = data.calibration, data.input_scale.mean
+    rows, mean = data.widest_stretch, data.input_scale.mean
     moving = np.resize(np.vstack([rows, rows[::-1]]), (PROBE_ROWS, len(mean)))
     still = np.repeat(np.quantile(rows, [0.5, 0.2, 0.8], axis=0), PROBE_ROWS // 6, axis=0)
     outputs = system.simulate(np.tile(np.vstack([mean + PROBE_GAIN * (moving - mean), still]), (2, 1)))

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from rigloop.logs import Sources, read_logs
-from rigloop.logs.log import require_step, require_units
+from rigloop.logs import LogKeywords, Sources, read_logs
+from rigloop.logs.log import require_step
 from rigloop.models.data import Data
 from rigloop.models.scores import by_output, error_scores
 from rigloop.models.training import Effort, Piece, Problem, Solution, solve
 from rigloop.system import System
+from rigloop.system.records import Validation
 from rigloop.system.system import MOST_LISTED_VALUES
 from rigloop_codegen import ops
 from rigloop_codegen.errors import UserError
@@ -35,15 +36,19 @@ class Objective:
 
 
 def read_splits(
-    system: System, logs: Sources, validation: Sources, test: Sources, options: Mapping[str, Any]
+    system: System,
+    logs: Sources,
+    validation: Sources | float | None,
+    test: Sources | float | None,
+    options: LogKeywords,
 ) -> dict[str, Data]:
     """An output that the logs need not hold gets a column of zeros."""
-    measured = [name not in system.info["unmeasured"] for name in system.output_names]
+    measured = [name not in system.unmeasured for name in system.output_names]
 
     def read(sources: Sources) -> Data:
-        recordings = read_logs(sources, **options)
+        channels = (*system.inputs, *system.outputs)
+        recordings = [log.in_units(channels, "the model") for log in read_logs(sources, **options)]
         for log in recordings:
-            require_units(log, (*system.inputs, *system.outputs), "the model")
             if system.dt_s:
                 require_step(log, system.dt_s, "the model")
         data = Data.of(recordings, system.input_names, list(compress(system.output_names, measured)))
@@ -114,7 +119,7 @@ class Fit:
     def assessed(self, system: System, solution: Solution, *, one_step: bool) -> System:
         values = {node.name: node.data for node in solution.graph.parameters}
         if system.estimated and not system.feedback:
-            system = replace(system, companions={"misfit": self._misfit(system)})
+            system = replace(system, misfit=self._misfit(system))
         mode = "one step" if one_step and system.feedback else "free run"
         scores = {name: self._scores(system, data, mode) for name, data in self._splits.items()}
         last = "validation" if "validation" in scores else next(reversed(scores))
@@ -136,13 +141,13 @@ class Fit:
                 f"The data determine {name!r} poorly. Fix it, or record more motion." for name in poor
             ],
         }
-        arrays = {"calibration": self._splits["training"].calibration} if system.inputs else {}
-        return replace(system, info=info, arrays=arrays)
+        typical = self._splits["training"].calibration if system.inputs else None
+        return replace(system, info=info, calibration=typical, validation=Validation(self._warmup))
 
     def _problem(self, graph: Graph, horizon: int | None, split: str = "training") -> Problem:
         names, added = self._system.output_names, graph.output_size - len(self._system.outputs)
         pieces = self._splits[split].pieces
-        unmeasured = self._system.info["unmeasured"]
+        unmeasured = self._system.unmeasured
         return Problem(
             graph,
             [Piece(u, np.pad(y, ((0, 0), (0, added)))) for u, y in pieces] if added else pieces,
@@ -180,7 +185,7 @@ class Fit:
             *(np.concatenate([x[warmup:] for x in each]) for each in ([y for _, y in pieces], runs))
         )
         scores = by_output(system.output_names, found)
-        return {name: each for name, each in scores.items() if name not in system.info["unmeasured"]}
+        return {name: each for name, each in scores.items() if name not in system.unmeasured}
 
 
 def parameter_lines(values: Mapping[str, Array], errors: Mapping[str, Array]) -> str:

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
-from rigloop.logs import Sources
+from rigloop.logs import LogKeywords, Sources, spell_out
 from rigloop.logs.formulas import reads_future
 from rigloop.models.structured import fitting
 from rigloop.models.structured.blocks import Blocks, Operands, joined
@@ -83,32 +83,40 @@ class Model(Blocks):
             tuple(Channel(name, self._units[name]) for name in names)
             for names in (self._inputs, self._outputs)
         )
-        info: dict[str, Any] = {
-            "summary": fitting.parameter_lines({node.name: node.data for node in graph.parameters}, {}),
-            "unmeasured": [name for name, objective in self._objectives.items() if not objective.weight],
-        }
+        unmeasured = tuple(name for name, objective in self._objectives.items() if not objective.weight)
+        summary = fitting.parameter_lines({node.name: node.data for node in graph.parameters}, {})
+        reason = ""
         if future := [name for name in self._inputs if reads_future(name) and name not in self._previews]:
-            info["not_exportable"] = (
+            reason = (
                 f"The model reads future samples, such as {future[0]}. If the caller knows them ahead, make "
                 "them preview inputs with future(..., preview=True)."
             )
-        feedback = {state.name: [name] for name, state in self._fed_back.items()}
         return System(
-            graph, inputs, outputs, self.dt_s, "structured", feedback, tuple(self._estimated), info=info
+            graph,
+            inputs,
+            outputs,
+            self.dt_s,
+            "structured",
+            {state.name: [name] for name, state in self._fed_back.items()},
+            tuple(self._estimated),
+            unmeasured=unmeasured,
+            not_exportable=reason,
+            info={"summary": summary, "unmeasured": list(unmeasured)},
         )
 
+    @spell_out
     def fit(
         self,
         logs: Sources,
         *,
-        validation: Sources | float = None,
-        test: Sources | float = None,
+        validation: Sources | float | None = None,
+        test: Sources | float | None = None,
         horizon: int | Sequence[int | None] | None = None,
         warmup: int | None = None,
         solver: str | None = None,
         iterations: int | None = None,
         early_stopping: bool = False,
-        **log_options: Any,
+        **log_options: Unpack[LogKeywords],
     ) -> System:
         """Learns the parameters, which the model keeps for a later fit. `info` has errors and scores.
 

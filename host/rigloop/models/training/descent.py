@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rigloop.models.training.adam import Adam
 from rigloop.models.training.effort import Effort, Solution
 from rigloop.models.training.problem import Problem
 from rigloop_codegen.backends.tape import LossGradient
@@ -66,7 +67,7 @@ def adam(problem: Problem, effort: Effort, seed: int, rate: float, decay: float)
     """AdamW on small batches. The rate falls as a cosine over the steps, or the time if that is short."""
     gradient, random = loss_gradient(problem), np.random.default_rng(seed)
     parameters = problem.core.parameter_values.astype(problem.dtype)
-    mean, square = np.zeros_like(parameters), np.zeros_like(parameters)
+    optimiser = Adam(parameters, 1e-12)
     steps, bounded = effort.iterations or 5000, np.isfinite([problem.lower, problem.upper]).any()
     began, seconds = time.time(), max(effort.seconds_left, 1e-3)
     losses, total, count, state, usual_norm = [], 0.0, 0.0, problem.starts, math.inf
@@ -79,10 +80,8 @@ def adam(problem: Problem, effort: Effort, seed: int, rate: float, decay: float)
                 slope *= min(1.0, 3 * usual_norm / (norm + 1e-30))
                 usual_norm = norm if step == 1 else 0.9 * usual_norm + 0.1 * min(norm, 3 * usual_norm)
             now = rate * min(step / 20, 0.5 + 0.5 * math.cos(math.pi * min(done, 1)))
-            mean += 0.1 * (slope - mean)
-            square += 0.01 * (slope * slope - square)
             parameters *= 1 - now * decay
-            parameters -= now * math.sqrt(1 - 0.99**step) / (1 - 0.9**step) * mean / (np.sqrt(square) + 1e-12)
+            parameters -= optimiser.step(slope, now)
             if bounded:
                 np.clip(parameters, problem.lower, problem.upper, out=parameters, casting="unsafe")
             total, count = total + loss, count + len(batch) * batch.shape[1] * problem.graph.output_size

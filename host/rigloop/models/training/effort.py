@@ -37,3 +37,4 @@ class Solution:
     losses: list[float]  # the mean squared residual, as the fit went on
     starts: Array  # the estimated states at the start of each segment
     errors: dict[str, Array] = field(default_factory=dict)  # standard errors; infinite if undetermined
+    information: Array | None = None  # J'J over the residuals' variance, where the solver forms it

@@ -94,6 +94,7 @@ def levenberg_marquardt(problem: Problem, effort: Effort, *, linear: bool = Fals
         losses,
         point.starts[:, problem.estimated],
         {name: errors[span] for name, span in spans(problem.core.parameters).items()},
+        normal.pp / max(losses[-1], 1e-300),
     )
 
 

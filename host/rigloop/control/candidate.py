@@ -1,0 +1,27 @@
+"""What a control method proposes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from rigloop.system.linear import Linear
+from rigloop_codegen.graph import Graph
+
+
+@dataclass(frozen=True)
+class LinearLoop:
+    """The loop at the goal, from which poles and margins follow."""
+
+    plant: Linear
+    controller: Linear  # from the sensors to the commands
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`graph` takes `sensors` and gives the model's inputs. Its tunable "setpoint" is over the goal."""
+
+    graph: Graph
+    sensors: list[str]
+    title: str  # what it is, in a few words
+    loop: LinearLoop | None = None
+    manoeuvre_s: float = 0.0
+    facts: Mapping[str, object] = field(default_factory=dict)  # for people and JSON

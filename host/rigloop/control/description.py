@@ -1,0 +1,73 @@
+"""A designed controller, as people and JSON read it."""
+
+from typing import Any
+
+import numpy as np
+
+from rigloop.control.candidate import Candidate
+from rigloop.control.linear import margins
+from rigloop.control.setup import Setup
+from rigloop.control.synthesis import poles_of
+from rigloop.loop.monte_carlo import Robustness, design_of
+from rigloop.system import System
+
+NEGLIGIBLE_POLE = 1e-3  # in z; the poles of a delay lie at 0
+MOST_POLES = 6
+
+
+def describe(
+    controller: System, candidate: Candidate, setup: Setup, robustness: Robustness, *, was_refitted: bool
+) -> dict[str, Any]:
+    """The controller's `info`."""
+    design = design_of(controller)
+    loop = candidate.loop
+    poles = poles_of(candidate)
+    poles = poles[(np.abs(poles) > NEGLIGIBLE_POLE) & (poles.imag >= 0)]
+    rates = np.log(poles + 0j) / setup.dt_s  # z = exp(s dt)
+    facts = {
+        **candidate.facts,
+        "method": setup.settings.method,
+        "holding": dict(zip(controller.output_names, setup.holding.tolist(), strict=True)),
+        "poles": [[rate.real, rate.imag] for rate in sorted(rates.tolist(), key=abs)],
+        "margins": margins(loop.plant, loop.controller, controller.output_names) if loop else {},
+        "delay": setup.delay,
+        "uncertainty": design.uncertainty,
+        "seconds": design.seconds,
+        "model_outputs": design.model.output_names,
+        "monte_carlo": robustness.as_dict(),
+    }
+    if design.manoeuvre_s:
+        facts["manoeuvre_s"] = design.manoeuvre_s
+    if was_refitted and design.equations:
+        facts["parameters"] = design.equations.parameters | {"delay_s": design.equations.delay_s}
+    path = f"from {', '.join(controller.input_names)} to {', '.join(controller.output_names)}"
+    lines = [f"{candidate.title}, {path}.", *_lines(facts), success_text(controller, robustness)]
+    return {"setpoints": list(controller.setpoints), "design": facts, "summary": "\n".join(lines)}
+
+
+def success_text(controller: System, robustness: Robustness) -> str:
+    low, high = robustness.interval
+    causes = "".join(f"; in {count}, {cause}" for cause, count in robustness.failures.items())
+    return (
+        f"Simulated on its own model, it reaches the goal in {robustness.rate:.1%} of {robustness.runs} runs "
+        f"(95% interval {low:.1%} to {high:.1%}), with parameters off by "
+        f"{design_of(controller).uncertainty:.0%}{causes}."
+    )
+
+
+def _lines(facts: dict[str, Any]) -> list[str]:
+    lines = []
+    if fitted := facts.get("parameters"):
+        lines.append("Refitted: " + ", ".join(f"{name} = {value:.3g}" for name, value in fitted.items()))
+    if "manoeuvre_s" in facts:
+        lines.append(f"It first tracks a planned manoeuvre of {facts['manoeuvre_s']:.2f} s.")
+    if slowest := facts["poles"][:MOST_POLES]:
+        poles = (f"{real:.3g} +- {wave:.3g}j" if wave > 1e-6 else f"{real:.3g}" for real, wave in slowest)
+        lines.append(f"Slowest poles, in 1/s: {', '.join(poles)}")
+    for name, margin in facts["margins"].items():
+        lines.append(
+            f"Margins at {name}: gain {margin['gain_low']:.2g} to {margin['gain_high']:.3g} times, "
+            f"phase {margin['phase_deg']:.0f} degrees, delay {margin['delay_s'] * 1e3:.3g} ms, "
+            f"peak sensitivity {margin['peak_sensitivity']:.2f}"
+        )
+    return lines

@@ -1,0 +1,50 @@
+"""The `[design]` table."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import Field
+
+from rigloop.loop.task import Task
+from rigloop.rig import Apparatus
+from rigloop.rig.load import validate
+from rigloop.schema import NotNegative, Number, Positive, Table
+from rigloop_codegen.errors import UserError, suggest
+
+
+class Settings(Table):
+    """Channels go by the rig's names."""
+
+    method: str = "lqr"
+    integral: bool | None = None
+    weights: dict[str, Positive] = Field(default_factory=dict)  # on squared errors and commands
+    noise: dict[str, Positive] = Field(default_factory=dict)
+    tolerance: dict[str, Positive] = Field(default_factory=dict)
+    channels: dict[str, str] = Field(default_factory=dict)  # the model's name, where it differs
+    parameters: dict[str, Number] = Field(default_factory=dict)
+    delay_s: NotNegative | None = None
+    duration_s: Annotated[float, Field(gt=0, le=120)] | None = None
+    uncertainty: Annotated[float, Field(ge=0, le=1)] | None = None
+
+    @staticmethod
+    def of(rig: Apparatus, overrides: Mapping[str, object] | None = None) -> "Settings":
+        given = rig.table("design")
+        for key, value in (overrides or {}).items():
+            if value is not None:
+                given[key] = {**given.get(key, {}), **value} if isinstance(value, Mapping) else value
+        return validate(Settings, given, "[design]")
+
+    def task(self, rig: Apparatus) -> Task:
+        """The rig's task, with these noises, weights and tolerances."""
+        task = Task.of(rig)
+        for name in sorted(
+            {*self.weights, *self.noise, *self.tolerance, *self.channels} - task.channels.keys()
+        ):
+            raise UserError(
+                f"[design] names {name!r}, which the rig does not have. {suggest(name, task.channels)}"
+            )
+        sensors = tuple(replace(each, noise=self.noise.get(each.name, each.noise)) for each in task.sensors)
+        scales = {each.name: task.scale(each.name) for each in sensors if each.wraps}
+        scales |= {name: weight**-0.5 for name, weight in self.weights.items()}
+        return replace(task, sensors=sensors, scales=scales, tolerances=self.tolerance)
