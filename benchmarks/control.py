@@ -10,7 +10,7 @@ import numpy as np
 
 from rigloop.control.ilqr import Optimiser
 from rigloop.control.manoeuvre import period_s, swing_cost
-from rigloop.control.objective import Objective
+from rigloop.control.settings import Settings
 from rigloop.control.setup import Setup
 from rigloop.plants import builtin_plant
 from rigloop.rig import example_folder, load_rig
@@ -43,29 +43,30 @@ def ipopt(plant, cost, steps):
     for k in range(steps):
         gaps.append(before + dt_s * rates(before + dt_s / 2 * rates(before, u[k]), u[k]) - x[:, k])
         before = x[:, k]
-    fenced = casadi.mtimes(cost.fences, x)
+    fenced = casadi.mtimes(cost.constraints, x)
     excess = casadi.fmax(fenced - cost.high[0], 0) + casadi.fmin(fenced - cost.low[0], 0)
-    total = (casadi.sumsqr(u / cost.limits[0]) + casadi.sumsqr(excess)) / steps
+    total = (casadi.sumsqr(u / cost.highest[0]) + casadi.sumsqr(excess)) / steps
     total += casadi.sumsqr(casadi.mtimes(cost.final, before - cost.goal))
     problem = {"x": casadi.vertcat(u, casadi.vec(x)), "f": total, "g": casadi.vertcat(*gaps)}
     solver = casadi.nlpsol(
         "swing", "ipopt", problem, {"print_time": 0, "ipopt": {"print_level": 0, "sb": "yes", "tol": 1e-4}}
     )
-    bound = np.append(np.full(steps, cost.limits[0]), np.full(4 * steps, np.inf))
+    bound = np.append(np.full(steps, cost.highest[0]), np.full(4 * steps, np.inf))
     line = np.linspace(np.zeros(4), cost.goal, steps).ravel()
     return lambda guess: float(solver(x0=np.append(guess, line), lbx=-bound, ubx=bound, lbg=0, ubg=0)["f"])
 
 
 def main():
     plant = builtin_plant("cartpole")
-    setup = Setup.of(plant, Objective.of(RIG))
+    settings = Settings.of(RIG)
+    setup = Setup.of(plant, settings.task(RIG), settings)
     period = period_s(setup)
     cost, steps = swing_cost(setup, 0.7, period, turn=0), round(2 * period / RIG.dt_s)
     phases = np.random.default_rng(0).uniform(0, 2 * np.pi, GUESSES)
     guesses = [
         2 * np.sin(2 * np.pi * np.arange(steps)[:, None] * RIG.dt_s / period + phase) for phase in phases
     ]
-    optimiser, solve = Optimiser(setup.prompt.step, 4, 1), ipopt(plant, cost, steps)
+    optimiser, solve = Optimiser(setup.delay_free.step, 4, 1), ipopt(plant, cost, steps)
     ours = np.array([timed(lambda g=guess: optimiser.optimise(cost, np.zeros(4), g)[2]) for guess in guesses])
     theirs = np.array([timed(lambda g=guess: solve(g)) for guess in guesses])
     for name, runs in (("iLQR", ours), ("IPOPT", theirs)):

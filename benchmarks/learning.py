@@ -74,7 +74,7 @@ def unicycle(seed):
             rig, "sim:native", trials=20, seed=seed, output=Path(folder, "policy.rlm"), notify=note
         )
         clock[20] = time.process_time() - began
-        policies = {int(path.stem[-3:]) - 1: load(path) for path in sorted(result.folder.glob("*.rlm"))}
+        policies = {int(path.stem[-3:]) - 1: load(path) for path in sorted(result.folder.glob("trial-*.rlm"))}
     policies[20] = result.controller
     with connect(rig, "sim:native", controller=result.controller, seed=JUDGE_SEED + seed) as device:
         first = next((n for n, p in policies.items() if upright(starts(device, p, 2.5, 200)) >= 0.9), None)

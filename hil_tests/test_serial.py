@@ -123,7 +123,9 @@ def test_behind_optiboot_a_trial_survives_and_no_reset_rearms(example, centring)
     """Optiboot clears the reset flags, and uses some RAM."""
     program = Program(load_rig(example("cartpole", untethered_s=0.3)), find_board("uno"), centring)
     project = rig_project(program, standalone=True)
-    board = simulate(program, project, true_plant(program.rig), emulator=partial(AvrEmulator, bootloader=True))
+    board = simulate(
+        program, project, true_plant(program.rig), emulator=partial(AvrEmulator, bootloader=True)
+    )
     with open_device(board, program, project) as device:
         board.sleep(1.5)
         assert board.bench.state == messages.STATE_RUNNING

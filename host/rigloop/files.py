@@ -115,10 +115,15 @@ def replacing(path: PathLike) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def regenerate(folder: Path, files: dict[str, str]) -> None:
-    """Brings a folder of generated files up to date. Files that a user added stay; an edited one stops it."""
+def regenerate(folder: Path, files: dict[str, str], mark: str) -> None:
+    """Brings a folder of generated files up to date. Files that a user added stay; an edited one stops it.
+
+    A folder from a release that kept no ledger is known by the file `mark`.
+    """
     ledger = folder / RECEIPTS / "files.json"
     before = json.loads(ledger.read_text(encoding="utf-8")) if ledger.is_file() else {}
+    if not before and (folder / mark).is_file():
+        before = {name: [_receipt(folder / name).name] for name in files if (folder / name).is_file()}
     present = [name for name in {**before, **files} if (folder / name).exists()]
     unchanged = [name for name in present if _receipt(folder / name).name in before.get(name, ())]
     for name in present:

@@ -77,7 +77,7 @@ def toolchain_key(project: Project) -> object:
 
 def write_project(project: Project, folder: Path) -> None:
     """Replaces the generated sources in a project's folder."""
-    regenerate(folder, project_files(project))
+    regenerate(folder, project_files(project), "src/rl_config.h")
 
 
 def run_platformio(project: Project, folder: Path, upload_port: str | None = None) -> Path:
@@ -87,6 +87,7 @@ def run_platformio(project: Project, folder: Path, upload_port: str | None = Non
     if builds_offline(project):
         if upload_port:
             find_program("avrdude")
+        (cache_folder() / OBJECTS).mkdir(parents=True, exist_ok=True)
         command += ["--project-conf", OFFLINE_CONFIG]
         environment |= {
             "PLATFORMIO_CORE_DIR": str(_offline_core(folder.absolute() / ".pio" / "core")),

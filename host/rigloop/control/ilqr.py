@@ -86,6 +86,7 @@ class Optimiser:
         )
         self._rollout = Tape(rollout, lanes=len(FRACTIONS))
 
+    @np.errstate(over="ignore", invalid="ignore")  # a step that diverges is rejected
     def optimise(self, cost: Cost, start: Array, guess: Array) -> tuple[Array, Array, float]:
         """States, inputs and their cost, from a guess of inputs[steps, inputs]."""
         steps, m = guess.shape

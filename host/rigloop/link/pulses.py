@@ -14,8 +14,13 @@ from rigloop.link.recording import Recording
 from rigloop_codegen.operations import Array
 
 PULSE_S = 0.1
-FIRST_SHARE, GROWTH = 0.01, 1.35
-CLEAR_QUANTA, PLENTY_QUANTA = 10, 300
+SLOW_HZ = 20  # a rig that is sampled more slowly, such as a heater, gets fewer and longer pulses
+SLOW_PULSE_TICKS = 40
+FIRST_SHARE = 0.01
+GROWTH = 1.35
+SLOW_GROWTH = 4.0
+CLEAR_QUANTA = 10
+PLENTY_QUANTA = 300
 MAX_TRAVEL = 0.02  # of the range between a sensor's limits
 
 
@@ -27,18 +32,20 @@ class Pulses:
 
 
 def pulse_ticks(rate_hz: float) -> int:
-    return max(round(PULSE_S * rate_hz), 2)
+    return SLOW_PULSE_TICKS if rate_hz < SLOW_HZ else round(PULSE_S * rate_hz)
 
 
 def send_pulses(device: Device, actuator: str, quanta: Mapping[str, float], largest_share: float) -> Pulses:
     """`quanta` has the smallest change that each channel of interest can show."""
-    rig, width = device.rig, pulse_ticks(device.rig.rate_hz)
-    count = max(int(np.log(largest_share / FIRST_SHARE) / np.log(GROWTH)), 0) + 1
+    rig = device.rig
+    width = pulse_ticks(rig.rate_hz)
+    growth = SLOW_GROWTH if rig.rate_hz < SLOW_HZ else GROWTH
+    count = max(int(np.log(largest_share / FIRST_SHARE) / np.log(growth)), 0) + 1
     low, high = rig.actuators[actuator].range
     is_two_way = low < 0 < high
     idle = min(max(0, low), high)
     reach = min(high, -low) if is_two_way else low + high - 2 * idle
-    sizes = reach * largest_share / GROWTH ** np.arange(count)[::-1]
+    sizes = reach * largest_share / growth ** np.arange(count)[::-1]
     pulses = idle + np.kron(sizes, np.repeat([0, 0, 1, -1 if is_two_way else 0], width))
     commands = np.outer(pulses, np.equal(rig.actuator_names, actuator))
     steps = np.array(list(quanta.values()))

@@ -132,6 +132,8 @@ class Run:
                 self._stream()
             elif now_s - agent.sent_s >= 0.7 * self._heartbeat_s:
                 agent.post()
+        elif now_s - agent.sent_s >= self._heartbeat_s:  # the last message or its answer was lost
+            agent.post()
 
     def _record(self) -> None:
         samples, self.agent.samples = self.agent.samples, []

@@ -98,7 +98,7 @@ def _read(archive: zipfile.ZipFile, kind: type[Record]) -> Record:
 def _converter(array: Callable[[str], Array], graph: Callable[[dict[str, Any]], Graph]) -> BaseConverter:
     converter = BaseConverter(detailed_validation=False)
     converter.register_structure_hook_func(
-        lambda t: get_origin(t) in (np.ndarray,), lambda name, _: array(name)
+        lambda t: get_origin(t) == get_origin(Array), lambda name, _: array(name)
     )
     converter.register_structure_hook(Graph, lambda layout, _: graph(layout))
     return converter

@@ -153,13 +153,14 @@ def _expected(rig: Rig, channels: list[str], sizes: list[float]) -> Array | None
     source = {name: settings.source(name, rig.actuator_names, motion.input_names) for name in ours}
     to_plant = {name: conversion(unit, theirs.get(source[name], "")) or SAME for name, unit in ours.items()}
     start = {source[n]: to_plant[n](x) for n, x in rig.start.items() if source.get(n) in motion.state_names}
+
+    def after(command: Array) -> Array:
+        motion.restart(start)
+        return np.array([motion.advance(command) for _ in range(pulse_ticks(rig.rate_hz))][-1])
+
     answers = []
     for name, size in zip(rig.actuators, sizes, strict=True):
-        motion.restart(start)
         command = to_plant[name](size) * np.equal(motion.input_names, source[name])
-        before = after = motion.outputs_now()
-        for _ in range(pulse_ticks(rig.rate_hz)):
-            after = motion.advance(command)
-        change = dict(zip(motion.output_names, after - before, strict=True))
+        change = dict(zip(motion.output_names, after(command) - after(0 * command), strict=True))
         answers.append([change.get(source[each], 0.0) / to_plant[each].gain for each in channels])
     return np.array(answers)

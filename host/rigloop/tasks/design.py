@@ -83,8 +83,7 @@ def design(
         controller, chosen, setup = synthesise(source, task, settings, seed, progress)
         robustness = trials.monte_carlo(controller, task, runs, seed)
     info = describe(controller, chosen, setup, robustness, was_refitted=bool(logs))
-    seen = [robustness.nominal, robustness.worst][: 1 + (robustness.rate == 1)]
-    typical = calibration_rows([np.column_stack([run[n] for n in controller.input_names]) for run in seen])
+    typical = calibration_rows([np.column_stack([robustness.nominal[n] for n in controller.input_names])])
     controller = replace(controller, info=info, calibration=typical)
 
     if report:

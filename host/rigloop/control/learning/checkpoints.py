@@ -94,8 +94,8 @@ class Checkpoints:
 
     def new_check(self, number: int) -> Path:
         """For the log of a trial that checks the policy learnt from this many."""
-        names = (f"-check{f'-{n}' * (n > 1)}.csv" for n in count(1))
-        return next(path for name in names if not (path := self.path(number, name)).exists())
+        paths = (self.folder / f"check{n if n > 1 else ''}-{number + 1:03}.csv" for n in count(1))
+        return next(path for path in paths if not path.exists())
 
 
 def _stored(folder: Path) -> dict[str, Any] | None:

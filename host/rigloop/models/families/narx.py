@@ -25,11 +25,13 @@ from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.errors import UserError
 from rigloop_codegen.graph import Graph
 from rigloop_codegen.node import Node
+from rigloop_codegen.rounding import float32_error
 
 MAX_TERMS = 2000
 MOST_ROWS = 200_000
 REACH = 2.0  # a polynomial sees each value up to this many times the largest in training, and no more
 HORIZON = 500
+MOST_ROUNDING = 1.5e-5  # of an output's range; `verify` allows 1e-4, in the worst row of any log
 
 
 def fit_narx(data: Data, settings: Settings, effort: Effort) -> System:
@@ -112,7 +114,7 @@ def _network(window: Node, past: Node, size: int, widths: Sequence[int], kind: s
 
 def fit_gp(data: Data, settings: Settings, effort: Effort) -> System:
     """A Gaussian process for what a linear model leaves, fitted one step ahead."""
-    from rigloop.models.gp import fit_gp_graph
+    from rigloop.models.gp import fit_gp_graphs
 
     feedback, delay = default(settings.feedback, 2), settings.delay or 0
     history = default(settings.history, feedback)
@@ -128,11 +130,13 @@ def fit_gp(data: Data, settings: Settings, effort: Effort) -> System:
     if len(features) < 4:
         raise UserError(f"The model needs {skip} rows of history, and the recordings are hardly longer.")
     weights = np.linalg.lstsq(np.column_stack([features, np.ones(len(features))]), targets, rcond=1e-6)[0]
-    process = fit_gp_graph(features, targets - features @ weights[:-1] - weights[-1], settings.seed)
     linear = ops.parameter("linear weights", weights[:-1].T) @ window + weights[-1]
-    outputs = data.output_scale.undo(linear + process(window))
     state = output_history(data, 1)[0]
-    outputs = Graph([inputs, last], {"outputs": outputs}).inline(ops.concat([inputs, state]))[0]["outputs"]
-    graph = Graph([inputs], {"outputs": outputs}, {state: outputs} if feedback else {})
+    for process in fit_gp_graphs(features, targets - features @ weights[:-1] - weights[-1], settings.seed):
+        step = Graph([inputs, last], {"outputs": data.output_scale.undo(linear + process(window))})
+        outputs = step.inline(ops.concat([inputs, state]))[0]["outputs"]
+        graph = Graph([inputs], {"outputs": outputs}, {state: outputs} if feedback else {})
+        if float32_error(graph, data.widest_stretch) <= MOST_ROUNDING:
+            break
     summary = [f"window: {window_text(history, delay, feedback)}", "linear + Gaussian process"]
     return as_system(data, "gp", graph, summary)

@@ -1,8 +1,8 @@
 """A Gaussian process as nodes: its mean, and functions drawn from its posterior."""
 
 from collections import Counter
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from itertools import combinations_with_replacement
 from math import factorial, prod
 
@@ -16,6 +16,9 @@ from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array
 
 EXPORTED_POINTS = 200
+MOST_EXPORTED_SIGNAL = 30.0  # these are variances, beside targets of variance 1
+MOST_NOISE = 10.0
+NOISE_GROWTH = 5.0
 WAVES = 64  # random Fourier features of a drawn function's prior part
 
 
@@ -70,13 +73,22 @@ def mean_node(process: GaussianProcess, x: Node) -> Node:
     return mean * process.output.scale + process.output.centre
 
 
-def fit_gp_graph(features: Array, targets: Array, seed: int = 0) -> Graph:
-    """features -> the posterior means of targets[rows, outputs], with a smooth and a linear part each."""
+def fit_gp_graphs(features: Array, targets: Array, seed: int = 0) -> Iterator[Graph]:
+    """features -> the posterior means of targets[rows, outputs], with a smooth and a linear part each.
+
+    A close fit has large weights that cancel, which float32 cannot follow. Each graph after the first
+    assumes more noise, and so has smaller ones.
+    """
     x = ops.input("features", features.shape[1])
-    fits = [
-        fit_gp(features, y, degree=1, max_points=EXPORTED_POINTS, iterations=40, seed=seed) for y in targets.T
-    ]
-    return Graph([x], {"means": ops.concat(mean_node(process, x) for process in fits)})
+    fit = partial(fit_gp, features, degree=1, max_points=EXPORTED_POINTS, seed=seed)
+    fits = [fit(y, iterations=40, most_signal=MOST_EXPORTED_SIGNAL) for y in targets.T]
+    while True:
+        yield Graph([x], {"means": ops.concat(mean_node(process, x) for process in fits)})
+        noise = NOISE_GROWTH * min(process.kernel.noise[0] for process in fits)
+        if noise > MOST_NOISE:
+            return
+        kernels = [each.kernel._replace(noise=np.maximum(each.kernel.noise, noise)) for each in fits]
+        fits = [fit(y, start=kernel, iterations=0) for y, kernel in zip(targets.T, kernels, strict=True)]
 
 
 class Draws:

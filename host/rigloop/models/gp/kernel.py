@@ -110,7 +110,7 @@ def evidence(kernel: Kernel, x: Array, y: Array) -> tuple[float, Array]:
     return float(value), 0.5 * np.concatenate(gradients)
 
 
-def fit_kernel(x: Array, y: Array, start: Kernel, iterations: int) -> Kernel:
+def fit_kernel(x: Array, y: Array, start: Kernel, iterations: int, most_signal: float = np.inf) -> Kernel:
     prior = Kernel.default(x.shape[1], start.degree, bool(start.signal.size)).logarithms
 
     def objective(logarithms: Array) -> tuple[float, Array]:
@@ -119,6 +119,8 @@ def fit_kernel(x: Array, y: Array, start: Kernel, iterations: int) -> Kernel:
         return (value + 0.5 * distance @ distance) / len(y), (gradient + distance / PRIOR_DEVIATION) / len(y)
 
     bounds = [(np.log(NOISE_FLOOR), 2.0)] + [(-2 * LOG_LIMIT, LOG_LIMIT)] * (prior.size - 1)
+    if start.signal.size and most_signal < np.inf:
+        bounds[1] = (-2 * LOG_LIMIT, np.log(most_signal))
     options = {"maxiter": iterations, "ftol": 1e-6, "maxcor": 30}
     return start.with_logarithms(
         minimize(objective, start.logarithms, jac=True, bounds=bounds, options=options).x

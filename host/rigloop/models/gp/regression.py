@@ -1,5 +1,6 @@
 """A fitted Gaussian process: exact on short records, and on inducing points for long ones."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -107,12 +108,14 @@ def fit_gp(
     start: Kernel | None = None,
     scaling: Scaling | None = None,
     iterations: int = 100,
+    most_signal: float = math.inf,
     seed: int = 0,
 ) -> GaussianProcess:
     """Fits y[rows] to x[rows, inputs].
 
     The kernel is a squared exponential with a length scale for each input (`smooth`), plus a polynomial
     of this `degree`. More than `max_points` rows are summarised by that many inducing points.
+    `most_signal` bounds the smooth part's variance, in units of that of y.
     """
     rows, targets = np.array(x, dtype=np.float64), np.array(y, dtype=np.float64)
     rows = rows[:, None] if rows.ndim == 1 else rows
@@ -127,7 +130,9 @@ def fit_gp(
     order = np.random.default_rng(seed).permutation(len(rows))
     kernel = start or Kernel.default(rows.shape[1], degree, smooth)
     if iterations:
-        kernel = fit_kernel(rows[order[:KERNEL_ROWS]], targets[order[:KERNEL_ROWS]], kernel, iterations)
+        kernel = fit_kernel(
+            rows[order[:KERNEL_ROWS]], targets[order[:KERNEL_ROWS]], kernel, iterations, most_signal
+        )
     if len(rows) <= max_points:
         lower = factorise(kernel.against(rows).matrix(rows), kernel.noise[0])
         weights, root = lapack.dpotrs(lower, targets, lower=True)[0], lapack.dtrtri(lower, lower=True)[0]

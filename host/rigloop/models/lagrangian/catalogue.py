@@ -26,6 +26,14 @@ class Monomial:
     speeds: tuple[int, ...]
     variables: tuple[int, ...]
 
+    def slope(self, coordinate: int, slides: Sequence[bool]) -> Iterator[tuple["Monomial", int]]:
+        """Its derivative by a position, by the product rule: monomials, each with its sign."""
+        for place, variable in enumerate(self.variables):
+            if variable // 2 == coordinate:
+                others = self.variables[:place] + self.variables[place + 1 :]
+                swapped = () if slides[coordinate] else (variable ^ 1,)  # sin' = cos, and cos' = -sin
+                yield Monomial(self.speeds, tuple(sorted(others + swapped))), -1 if variable % 2 else 1
+
     def text(self, slides: Sequence[bool]) -> str:
         names = [f"dq{i}" for i in self.speeds]
         for i, is_cosine in (divmod(variable, 2) for variable in self.variables):

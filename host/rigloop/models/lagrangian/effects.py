@@ -44,6 +44,11 @@ class Friction:
             return np.ones_like(speed)
         return speed * np.abs(speed) if self.law == "drag" else speed
 
+    def slope(self, speeds: Array) -> Array:
+        """Of `shape` by the joint's speed, between reversals."""
+        speed = np.asarray(np.array(self.direction) @ speeds)
+        return 2 * np.abs(speed) if self.law == "drag" else np.full_like(speed, self.law == "viscous")
+
 
 @dataclass(frozen=True)
 class Gain:

@@ -1,12 +1,13 @@
 """The weak form: for each window and free coordinate, columns @ coefficients = target."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from rigloop.models.lagrangian.catalogue import Term, kernel_for
+from rigloop.models.lagrangian.catalogue import Monomial, Term, kernel_for
 from rigloop.models.lagrangian.effects import DeadBand, Effect, Friction, Gain, Lag
 from rigloop.models.lagrangian.samples import Samples
 from rigloop.models.lagrangian.smoothing import Smoother
@@ -26,7 +27,6 @@ MARGIN = 2  # samples
 MOST_ENTRIES = 12_000_000  # of the matrix; beyond it the windows thin out
 AMPLE_HALF_WIDTHS = 36  # in a log, so that even a short one has more windows than likely terms
 FEWEST_WINDOWS = 12
-NUDGE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,10 @@ class Equations:
         terms: Sequence[Term],
         effects: Sequence[Effect],
     ) -> None:
-        self.samples, self.slides, self.free, self.drives = samples, slides, list(free), drives
+        self.samples = samples
+        self.slides = slides
+        self.free = list(free)
+        self.drives = drives
         self.candidates: list[Candidate] = [*terms, *effects]
         self._term_count = len(terms)
         self._users = [k for k, term in enumerate(terms) if not term.parts]
@@ -115,15 +118,9 @@ class Equations:
         """How the residual changes with the positions, as [window, free coordinate, position, sample in the
         window], and the mass matrix [coordinate, coordinate, window].
         """
-        count, windows, dt_s = len(self.q), self.windows, self.samples.dt_s
-        point = np.vstack([self.q, self.dq])
-        nudges = NUDGE * point[:, windows.centres].std(axis=1)
-        points = point[:, None] + np.column_stack([np.zeros(2 * count), np.diag(nudges)])[..., None]
-        points = points.reshape(2 * count, -1)
-        values = self._momenta_and_forces(points[:count], points[count:], coefficients)
-        values = values.reshape(2, count, 2 * count + 1, -1)
-        slopes = (values[:, :, 1:] - values[:, :, :1]) / nudges[:, None]
-        (p_q, e_q), (mass, e_dq) = slopes[:, :, :count], slopes[:, :, count:]
+        windows = self.windows
+        dt_s = self.samples.dt_s
+        (p_q, e_q), (mass, e_dq) = self._slopes(coefficients)
         # Integration by parts moves every derivative from the positions' error to the test function.
         first = np.gradient(mass, dt_s, axis=-1) - p_q + e_dq
         zeroth = np.gradient(e_dq, dt_s, axis=-1) - e_q
@@ -132,16 +129,40 @@ class Equations:
         weights += windows.cut(zeroth[self.free]) * windows.weights
         return weights.transpose(2, 0, 1, 3), mass[..., windows.centres]
 
-    def _momenta_and_forces(self, q: Array, dq: Array, coefficients: Array) -> Array:
-        terms = np.flatnonzero(coefficients[: self._term_count]).tolist()
-        kernel, spelling = self._spelling(terms)
-        values = kernel.combined(q, dq, spelling.T @ coefficients[terms])
-        if self._users:
-            values += np.tensordot(coefficients[self._users], self._user_terms(q, dq), 1)
+    def _slopes(self, coefficients: Array) -> Array:
+        """[by q or dq, momentum p or force e, its coordinate, the other coordinate, sample], exactly."""
+        count = len(self.q)
+        lagrangian: defaultdict[Monomial, float] = defaultdict(float)
         for k in np.flatnonzero(coefficients):
-            if isinstance(friction := self.candidates[k], Friction) and friction.law in ("viscous", "drag"):
-                values[1] -= np.outer(coefficients[k] * np.array(friction.direction), friction.shape(dq))
-        return values
+            for monomial, weight in (
+                term.parts.items() if isinstance(term := self.candidates[k], Term) else ()
+            ):
+                lagrangian[monomial] += coefficients[k] * weight
+
+        def momenta_and_forces(terms: Mapping[Monomial, float], q: Array, dq: Array) -> Array:
+            return kernel_for(list(terms), self.slides).combined(q, dq, np.array(list(terms.values())))
+
+        slopes = np.empty((2, 2, count, *self.q.shape))
+        for j in range(count):
+            derivative: defaultdict[Monomial, float] = defaultdict(float)
+            for monomial, weight in lagrangian.items():
+                for part, sign in monomial.slope(j, self.slides):
+                    derivative[part] += sign * weight
+            slopes[0, :, :, j] = momenta_and_forces(derivative, self.q, self.dq)
+        # They are quadratic in the speeds, so a central difference of any size is their derivative.
+        sizes = self.dq.std(axis=1)
+        speeds = self.dq[:, None] + np.hstack([np.diag(sizes), -np.diag(sizes)])[..., None]
+        values = momenta_and_forces(lagrangian, np.tile(self.q, 2 * count), speeds.reshape(count, -1))
+        faster, slower = np.moveaxis(values.reshape(2, count, 2, count, -1), 2, 0)
+        slopes[1] = (faster - slower) / (2 * sizes[:, None])
+
+        if self._users:
+            slopes += np.tensordot(coefficients[self._users], self._user_terms.slopes(self.q, self.dq), 1)
+        for k in np.flatnonzero(coefficients):
+            if isinstance(friction := self.candidates[k], Friction):
+                across = coefficients[k] * np.outer(friction.direction, friction.direction)
+                slopes[1, 1] -= across[..., None] * friction.slope(self.dq)
+        return slopes
 
     def _spelling(self, chosen: Sequence[int]) -> tuple[Monomials, csr_array]:
         """The kernel of these terms' monomials, and each term's weights on them."""

@@ -1,148 +1,199 @@
-"""The subset of a regression's columns with the best score: rows log(residual) + the columns' penalties."""
+"""The subset of a regression's columns with the best score: rows log(RSS) + the columns' penalties.
+
+RSS is the residual sum of squares. The search is stepwise, with the update formulas of Miller's "Subset
+Selection in Regression": with r the residual and x a column less what the chosen ones explain of it,
+adding x takes (r.x)^2 / (x.x) off the RSS.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from rigloop_codegen.operations import Array
 
-DEPENDENT = 1e-13  # squared distance of a unit column from a span, below which it adds nothing
-REAL_GAIN = 1e-3  # of the score; less may be rounding, and would let the search cycle
-OVERSHOOT = 6
-MOST_CHOSEN = 80
+NONE = -1  # in a move, in the place of a column to drop or to add
+
+
+@dataclass(frozen=True)
+class Stepwise:
+    dependent: float = 1e-13  # squared distance of a unit column from a span, below which it adds nothing
+    independent: float = 1e-11  # the same, above which it may safely join a basis
+    real_gain: float = 1e-3  # of the score; less may be rounding, and would let the search cycle
+    overshoot: int = 6  # columns that are added at once, since some help only together
+    most_chosen: int = 80
+
+
+STEPWISE = Stepwise()
+
+
+class Projection(NamedTuple):
+    """What the span of the chosen columns leaves."""
+
+    columns: Array  # of every candidate
+    residual: Array  # of the target
+    own_directions: Array  # [chosen, row]: the unit direction that the span loses without each
 
 
 class Search:
     def __init__(self, columns: Array, target: Array, penalties: Array, resolution: float) -> None:
-        """columns[candidate, row]. A candidate with an infinite penalty is never chosen. A residual whose
-        square is under `resolution` counts as none.
+        """columns[candidate, row]. A candidate with an infinite penalty is never chosen. An RSS under
+        `resolution` counts as none.
         """
         norms = np.linalg.norm(columns, axis=1)
-        factor = _triangle(np.vstack([columns / np.where(norms > 0, norms, 1)[:, None], target]).T)
-        self._columns, self._target = factor[:, :-1], factor[:, -1]
-        self._penalties, self._rows = np.where(norms > 0, penalties, np.inf), len(target)
-        self._floor = resolution
+        unit_columns = columns / np.where(norms > 0, norms, 1)[:, None]
+        # R of [X y] = Q R has the same inner products, in far fewer rows.
+        factor = _triangle(np.vstack([unit_columns, target]).T)
+        self._columns = factor[:, :-1]
+        self._target = factor[:, -1]
+        self._penalties = np.where(norms > 0, penalties, np.inf)
+        self._rows = len(target)
+        self._resolution = resolution
 
     def best(self, start: Sequence[int]) -> list[int]:
         chosen = self._descend(self._pruned(self.independent(start)))
-        while (
-            self.score(other := self._descend(self._pruned(self._overshot(chosen))))
-            < self.score(chosen) - REAL_GAIN
-        ):
-            chosen = other
-        return sorted(chosen)
+        while True:
+            rival = self._descend(self._pruned(self._overshot(chosen)))
+            if not self.score(rival) < self.score(chosen) - STEPWISE.real_gain:
+                return sorted(chosen)
+            chosen = rival
 
     def forbid(self, candidates: Sequence[int]) -> None:
         self._penalties[list(candidates)] = np.inf
 
     def independent(self, candidates: Sequence[int]) -> list[int]:
-        """Those that add to the span of cheaper ones."""
-        ordered = sorted(
-            (k for k in candidates if self._penalties[k] < np.inf), key=lambda k: self._penalties[k]
-        )
-        rest, kept = self._columns[:, ordered].T.copy(), []
+        """Those that add to the span of cheaper ones, by Gram-Schmidt."""
+        allowed = (k for k in candidates if self._penalties[k] < np.inf)
+        ordered = sorted(allowed, key=lambda k: self._penalties[k])
+        left = self._columns[:, ordered].T.copy()
+        kept = []
         for i, k in enumerate(ordered):
-            if (square := rest[i] @ rest[i]) > 100 * DEPENDENT:
-                rest[i + 1 :] -= np.outer(rest[i + 1 :] @ rest[i] / square, rest[i])
+            square = left[i] @ left[i]
+            if square > STEPWISE.independent:
+                left[i + 1 :] -= np.outer(left[i + 1 :] @ left[i] / square, left[i])
                 kept.append(k)
         return kept
 
     def score(self, chosen: Sequence[int]) -> float:
-        residual = self._project(chosen)[1]
-        return float(self._fit(residual @ residual) + self._penalties[list(chosen)].sum())
+        residual = self._project(chosen).residual
+        return float(self._misfit(residual @ residual) + self._penalties[list(chosen)].sum())
 
     def swap_losses(self, chosen: Sequence[int]) -> Array:
-        """[chosen, candidate]: the rise in rows log(residual) if the one took the place of the other."""
-        rest, residual, duals = self._project(chosen)
-        square, overlap, length = residual @ residual, residual @ rest, (rest**2).sum(axis=0)
-        c, t = (duals @ self._target)[:, None], duals @ self._columns
-        return np.asarray(
-            self._after_adding(square + c**2, overlap + c * t, length + t**2) - self._fit(square)
+        """[chosen, candidate]: the rise in rows log(RSS) if the one took the place of the other."""
+        columns, residual, directions = self._project(chosen)
+        rss = residual @ residual
+        # Dropping a column gives its direction back to the target and to every candidate.
+        of_target = (directions @ self._target)[:, None]
+        of_columns = directions @ self._columns
+        swapped = self._misfit_after_adding(
+            rss + of_target**2,
+            residual @ columns + of_target * of_columns,
+            (columns**2).sum(axis=0) + of_columns**2,
         )
+        return np.asarray(swapped - self._misfit(rss))
 
-    def _fit(self, squares: Array | float) -> Array:
-        return np.asarray(self._rows * np.log(np.maximum(squares, 0) + self._floor))
+    def _misfit(self, rss: Array | float) -> Array:
+        return np.asarray(self._rows * np.log(np.maximum(rss, 0) + self._resolution))
 
-    def _after_adding(self, square: Array | float, overlap: Array, length: Array) -> Array:
-        return self._fit(square - overlap**2 / np.where(length > DEPENDENT, length, np.inf))
+    def _misfit_after_adding(self, rss: Array | float, overlap: Array, square: Array) -> Array:
+        """`overlap` is r.x and `square` is x.x."""
+        return self._misfit(rss - overlap**2 / np.where(square > STEPWISE.dependent, square, np.inf))
 
-    def _project(self, chosen: Sequence[int]) -> tuple[Array, Array, Array]:
-        """What the chosen columns leave of all columns and of the target, and the unit direction that the
-        span loses with each chosen column.
-        """
+    def _project(self, chosen: Sequence[int]) -> Projection:
         basis, triangle = np.linalg.qr(self._columns[:, list(chosen)])
-        duals = np.linalg.inv(triangle) @ basis.T
-        duals /= np.linalg.norm(duals, axis=1, keepdims=True)
-        rest = self._columns - basis @ (basis.T @ self._columns)
-        return rest, self._target - basis @ (basis.T @ self._target), duals
+        # Row k of the pseudo-inverse is orthogonal to every chosen column but column k.
+        directions = np.linalg.inv(triangle) @ basis.T
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        columns = self._columns - basis @ (basis.T @ self._columns)
+        residual = self._target - basis @ (basis.T @ self._target)
+        return Projection(columns, residual, directions)
 
     def _overshot(self, chosen: list[int]) -> list[int]:
-        """With the most useful few added, since some terms help only together."""
-        rest, residual, _ = self._project(chosen)
+        """Forward selection of the most useful few."""
+        columns, residual, _ = self._project(chosen)
         chosen = list(chosen)
-        for _ in range(OVERSHOOT):
-            length = (rest**2).sum(axis=0)
-            gains = (
-                (residual @ rest) ** 2 / np.where(length > 100 * DEPENDENT, length, np.inf) / self._penalties
-            )
-            if not gains[k := int(gains.argmax())] > 0:
+        for _ in range(STEPWISE.overshoot):
+            squares = (columns**2).sum(axis=0)
+            falls = (residual @ columns) ** 2 / np.where(squares > STEPWISE.independent, squares, np.inf)
+            gains = falls / self._penalties
+            best = int(gains.argmax())
+            if not gains[best] > 0:
                 break
-            unit = rest[:, k] / np.sqrt(length[k])
-            rest, residual = rest - np.outer(unit, unit @ rest), residual - unit * (unit @ residual)
-            chosen.append(k)
+            direction = columns[:, best] / np.sqrt(squares[best])
+            columns = columns - np.outer(direction, direction @ columns)
+            residual = residual - direction * (direction @ residual)
+            chosen.append(best)
         return chosen
 
     def _pruned(self, chosen: list[int]) -> list[int]:
-        """The best subset met while dropping the least useful column, one after another."""
+        """Backward elimination: the best subset met while dropping the least useful column each time."""
         basis, triangle = np.linalg.qr(self._columns[:, chosen])
-        duals, explained = np.linalg.inv(triangle), basis.T @ self._target
-        square = float(np.sum((self._target - basis @ explained) ** 2))
-        best, lowest, left = chosen, np.inf, np.array(chosen, dtype=int)
+        directions = np.linalg.inv(triangle)  # in the basis
+        explained = basis.T @ self._target
+        rss = float(np.sum((self._target - basis @ explained) ** 2))
+        best = chosen
+        best_score = np.inf
+        left = np.array(chosen, dtype=int)
         while len(left):
-            score = float(self._fit(square) + self._penalties[left].sum())
-            if score < lowest and len(left) <= MOST_CHOSEN:
-                best, lowest = left.tolist(), score
-            duals /= np.linalg.norm(duals, axis=1, keepdims=True)
-            rises = (duals @ explained) ** 2
-            k = int(np.argmin(rises / self._penalties[left]))
-            square, unit, others = square + rises[k], duals[k], left != left[k]
-            left, duals = left[others], duals[others]
-            duals -= (duals @ unit)[:, None] * unit
+            score = float(self._misfit(rss) + self._penalties[left].sum())
+            if score < best_score and len(left) <= STEPWISE.most_chosen:
+                best = left.tolist()
+                best_score = score
+            directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+            rises = (directions @ explained) ** 2
+            weakest = int(np.argmin(rises / self._penalties[left]))
+            rss += rises[weakest]
+            lost = directions[weakest]
+            stays = left != left[weakest]
+            left = left[stays]
+            directions = directions[stays]
+            directions -= (directions @ lost)[:, None] * lost
         return best
 
     def _descend(self, chosen: list[int]) -> list[int]:
-        """Takes the best move while it gains: add, drop, swap, or drop two and add one."""
+        """Takes the best move while it gains."""
         score = self.score(chosen)
         while True:
             moved = self._best_move(chosen)
-            if not (new_score := self.score(moved)) < score - REAL_GAIN:
+            new_score = self.score(moved)
+            if not new_score < score - STEPWISE.real_gain:
                 return chosen
-            chosen, score = moved, new_score
+            chosen = moved
+            score = new_score
 
     def _best_move(self, chosen: list[int]) -> list[int]:
-        rest, residual, duals = self._project(chosen)
-        # Index -1 stands for dropping nothing, or adding nothing.
-        duals = np.vstack([duals, np.zeros(len(residual))])
-        overlap, length = np.append(residual @ rest, 0), np.append((rest**2).sum(axis=0), 0)
-        c, t = duals @ self._target, np.column_stack([duals @ self._columns, np.zeros(len(duals))])
-        saved, price = np.append(self._penalties[chosen], 0), np.append(self._penalties, 0)
-        price[chosen if len(chosen) < MOST_CHOSEN else slice(-1)] = np.inf
-        i, j = np.triu_indices(len(duals), 1)
-        i, j = np.append(i, -1), np.append(j, -1)
-        cosine = np.clip((duals @ duals.T)[i, j], -1 + 1e-12, 1 - 1e-12)
+        """A move drops up to two columns, and adds up to one. All are scored, as [drops, addition]."""
+        columns, residual, directions = self._project(chosen)
+        # A last row and a last column of zeros stand for NONE.
+        directions = np.vstack([directions, np.zeros(len(residual))])
+        overlaps = np.append(residual @ columns, 0)
+        squares = np.append((columns**2).sum(axis=0), 0)
+        of_target = directions @ self._target
+        of_columns = np.column_stack([directions @ self._columns, np.zeros(len(directions))])
+        first, second = (np.append(places, NONE) for places in np.triu_indices(len(directions), 1))
+
+        # Two drops free a plane. Its basis is the first direction d1, and (d2 - cos d1) / sin.
+        cosine = np.clip((directions @ directions.T)[first, second], -1 + 1e-12, 1 - 1e-12)[:, None]
         sine = np.sqrt(1 - cosine**2)
-        c2, t2 = (c[j] - cosine * c[i]) / sine, (t[j] - cosine[:, None] * t[i]) / sine[:, None]
-        scores = self._after_adding(
-            (residual @ residual + c[i] ** 2 + c2**2)[:, None],
-            overlap + c[i, None] * t[i] + c2[:, None] * t2,
-            length + t[i] ** 2 + t2**2,
+        target_along = of_target[first, None]
+        target_across = (of_target[second, None] - cosine * target_along) / sine
+        columns_along = of_columns[first]
+        columns_across = (of_columns[second] - cosine * columns_along) / sine
+        misfits = self._misfit_after_adding(
+            residual @ residual + target_along**2 + target_across**2,
+            overlaps + target_along * columns_along + target_across * columns_across,
+            squares + columns_along**2 + columns_across**2,
         )
-        pair, added = np.unravel_index(
-            np.argmin(scores + price - (saved[i] + saved[j])[:, None]), scores.shape
-        )
-        kept = [k for place, k in enumerate(chosen) if place not in (i[pair], j[pair])]
-        return kept + [int(added)] * int(added < len(self._penalties))
+
+        refunds = np.append(self._penalties[chosen], 0)
+        prices = np.append(self._penalties, 0)
+        prices[chosen if len(chosen) < STEPWISE.most_chosen else slice(NONE)] = np.inf
+        scores = misfits + prices - (refunds[first] + refunds[second])[:, None]
+        drops, added = np.unravel_index(np.argmin(scores), scores.shape)
+        kept = [k for place, k in enumerate(chosen) if place not in (first[drops], second[drops])]
+        return [*kept, int(added)] if added < len(self._penalties) else kept
 
 
 def _triangle(matrix: Array) -> Array:

@@ -2,10 +2,12 @@
 
 import ast
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from rigloop.system.dynamics import Jacobians
 from rigloop_codegen import ops
 from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.errors import UserError
@@ -53,8 +55,19 @@ class UserTerms:
     def __init__(self, texts: Sequence[str], count: int) -> None:
         q, dq = ([ops.input(f"{prefix}{i}") for i in range(count)] for prefix in ("q", "dq"))
         slopes = [slope for term in as_nodes(texts, q, dq) for slope in gradient(term, [*dq, *q])]
-        self._texts, self._count = texts, count
-        self._tape = Tape(Graph([*q, *dq], {"slopes": ops.concat(slopes)})) if texts else None
+        self._texts = texts
+        self._count = count
+        self._graph = Graph([*q, *dq], {"slopes": ops.concat(slopes or [0])})
+        self._tape = Tape(self._graph) if texts else None
+
+    def slopes(self, q: Array, dq: Array) -> Array:
+        """[term, by q or dq, momentum or force, its coordinate, the other coordinate, sample]"""
+        values = np.nan_to_num(self._jacobians(np.vstack([q, dq]).T), posinf=0, neginf=0)
+        return values.reshape(q.shape[1], -1, 2, self._count, 2, self._count).transpose(1, 4, 2, 3, 5, 0)
+
+    @cached_property
+    def _jacobians(self) -> Jacobians:
+        return Jacobians(self._graph)
 
     def __call__(self, q: Array, dq: Array) -> Array:
         """[term, momentum or force, coordinate, sample]"""
