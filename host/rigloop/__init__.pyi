@@ -50,5 +50,7 @@ from .tasks.learn import learn as learn
 from .tasks.predict import predict as predict
 from .tasks.run import run as run
 from .tasks.show import show as show
+from .tasks.tune import Tuned as Tuned
+from .tasks.tune import tune as tune
 from .tasks.verify import Measurement as Measurement
 from .tasks.verify import verify as verify

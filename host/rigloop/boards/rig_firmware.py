@@ -148,7 +148,7 @@ def _settings(program: Program, wiring: Wiring) -> dict[str, object]:
         "RESTS": len(wiring.rests),
         "REST_TICKS": f"{round(rest_s * rig.rate_hz)}UL",
         "RELEASE_CHANNEL": program.index[rig.arming.release] if rig.arming.release else "(-1)",
-        "HOST_TIMEOUT_US": f"{round(1e6 * rig.safety.host_timeout_s)}UL",
+        "HOST_TIMEOUT_US": f"{round(1e6 * rig.host_timeout_s)}UL",
         "ALLOWED_MISSES": f"{rig.safety.missed_ticks}U",
         "WATCHDOG_MS": max(60, math.ceil(2000 * rig.dt_s)),
         "HAS_CONTROLLER": int(program.controller is not None),

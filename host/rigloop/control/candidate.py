@@ -13,6 +13,7 @@ class LinearLoop:
 
     plant: Linear
     controller: Linear  # from the sensors to the commands
+    idle_poles: int = 0  # at 1, of estimates that cancel each other and never show
 
 
 @dataclass(frozen=True)
@@ -25,3 +26,5 @@ class Candidate:
     loop: LinearLoop | None = None
     manoeuvre_s: float = 0.0
     facts: Mapping[str, object] = field(default_factory=dict)  # for people and JSON
+    dt_s: float | None = None  # where it steps less often than the model
+    settling_s: float | None = None  # where the method has measured it

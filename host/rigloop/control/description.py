@@ -23,7 +23,7 @@ def describe(
     loop = candidate.loop
     poles = poles_of(candidate)
     poles = poles[(np.abs(poles) > NEGLIGIBLE_POLE) & (poles.imag >= 0)]
-    rates = np.log(poles + 0j) / setup.dt_s  # z = exp(s dt)
+    rates = np.log(poles + 0j) / (candidate.dt_s or setup.dt_s)  # z = exp(s dt)
     facts = {
         **candidate.facts,
         "method": setup.settings.method,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import matrix_balance
 
-from rigloop.estimation.riccati import ON_CIRCLE
+from rigloop.estimation.riccati import ON_CIRCLE, solve_each
 from rigloop.system.linear import FREQUENCIES_RAD, Linear
 from rigloop_codegen.operations import Array
 
@@ -44,7 +44,9 @@ def closed_loop(plant: Linear, controller: Linear, gains: Array | float = 1.0) -
 def sensitivities(plant_response: Array, controller_response: Array) -> Array:
     """[frequency, input]: 1 / (1 + L) for the loop cut at each input, with the other loops closed."""
     loop = controller_response @ plant_response
-    return np.asarray(np.diagonal(np.linalg.inv(np.eye(loop.shape[1]) - loop), axis1=1, axis2=2))
+    return np.asarray(
+        np.diagonal(solve_each(np.eye(loop.shape[-1]) - loop, np.eye(loop.shape[-1])), axis1=-2, axis2=-1)
+    )
 
 
 def open_loops(plant: Linear, controller: Linear, frequencies_rad: Array) -> Array:

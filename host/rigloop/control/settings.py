@@ -16,7 +16,7 @@ from rigloop_codegen.errors import UserError, suggest
 class Settings(Table):
     """Channels go by the rig's names."""
 
-    method: str = "lqr"
+    method: str | None = None
     integral: bool | None = None
     weights: dict[str, Positive] = Field(default_factory=dict)  # on squared errors and commands
     noise: dict[str, Positive] = Field(default_factory=dict)

@@ -3,17 +3,21 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from rigloop.control.pairing import matched
 from rigloop.control.settings import Settings
 from rigloop.loop.task import Task, ranges
+from rigloop.loop.uncertainty import DEFAULT_UNCERTAINTY
 from rigloop.system.dynamics import Dynamics, Origin
 from rigloop.system.linear import Linear
+from rigloop.system.local import Curve
 from rigloop.system.matching import Matched
 from rigloop.system.motion import DynamicModel
 from rigloop.system.recurrence import STEP_TOLERANCE
+from rigloop_codegen.channels import Channel
 from rigloop_codegen.errors import CheckError, UserError
 from rigloop_codegen.operations import Array
 
@@ -36,6 +40,7 @@ class Setup:
     goal: Array
     holding: Array  # the inputs at the goal
     linear: Linear
+    curve: tuple[Array, Curve] | None = None  # of the commands over these sizes, which `command` undoes
 
     @staticmethod
     def of(source: DynamicModel, task: Task, settings: Settings) -> "Setup":
@@ -104,6 +109,23 @@ class Setup:
     @property
     def delay_free_linear(self) -> Linear:
         return self.delay_free.linearise(self.goal[: len(self.delay_free.states)], self.holding)
+
+    @property
+    def all_sensors(self) -> tuple[Channel, ...]:
+        """Of the rig, with those that the controller does not read."""
+        return tuple(each for each in self.model.channels.values() if each not in self.task.actuators)
+
+    @cached_property
+    def whole_start(self) -> Array:
+        """The model's own state at the start, with what the design leaves out."""
+        if self.dropped:
+            return start_of(self.model.dynamics(self.dt_s, smooth=True), self.task)
+        return self.start[: len(self.delay_free.states)]
+
+    @property
+    def uncertainty(self) -> float:
+        given = self.settings.uncertainty
+        return DEFAULT_UNCERTAINTY[self.dynamics.origin] if given is None else given
 
     @property
     def must_travel(self) -> bool:

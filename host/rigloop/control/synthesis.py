@@ -1,7 +1,7 @@
 """From a model and a task to a controller that has been checked against that model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,13 +10,13 @@ from rigloop.control.linear import closed_loop
 from rigloop.control.methods import find_method
 from rigloop.control.responses import expected_responses
 from rigloop.control.settings import Settings
-from rigloop.control.setup import Setup, start_of
+from rigloop.control.setup import Setup
 from rigloop.loop.monte_carlo import monte_carlo
 from rigloop.loop.task import Task
-from rigloop.loop.uncertainty import DEFAULT_UNCERTAINTY
 from rigloop.plants import Designable
 from rigloop.system import System
 from rigloop.system.records import Design
+from rigloop.units import match
 from rigloop_codegen.errors import CheckError
 from rigloop_codegen.operations import Array
 from rigloop_codegen.passes.recover import skipping_non_finite
@@ -29,6 +29,7 @@ class Screening:
     good_enough: float = 0.98  # share of them that succeed
     patience: int = 4  # candidates that are no better
     settling_time_constants: float = 6.0  # of the slowest pole, for which a run lasts after any manoeuvre
+    measured_settlings: float = 3.0
     least_settling_s: float = 3.0
     most_settling_steps: int = 20_000
     settling_steps_without_poles: int = 1000
@@ -41,13 +42,14 @@ def synthesise(
     source: Designable, task: Task, settings: Settings, seed: int, progress: Callable[[float], None]
 ) -> tuple[System, Candidate, Setup]:
     """The first candidate that is robust against the model, or else the best of them."""
-    method = find_method(settings.method)
-    setup = Setup.of(source.model, task, settings)
+    settings = settings.model_copy(update={"method": settings.method or ("lqg" if source.local else "lqr")})
+    method = find_method(settings.method or "")
+    setup = setup_for(source, task, settings)
     tried: list[tuple[System, Candidate]] = []
     rates: list[float] = []
     try:
         for candidate in method(setup, seed):
-            controller = _as_system(source, setup, candidate)
+            controller = as_system(source, setup, candidate)
             tried.append((controller, candidate))
             rates.append(monte_carlo(controller, task, SCREENING.runs, seed).rate)
             progress(1 - 0.7 ** len(tried))
@@ -59,15 +61,28 @@ def synthesise(
     return *tried[int(np.argmax(rates))], setup
 
 
+def setup_for(source: Designable, task: Task, settings: Settings) -> Setup:
+    setup = Setup.of(source.model, task, settings)
+    if not source.local:
+        return setup
+    pairs = zip(source.local.inputs, setup.dynamics.inputs, strict=True)
+    units = [match(own, "The model", rigs, "the rig").gain for own, rigs in pairs]
+    return replace(setup, curve=(source.local.sizes * units, source.local.curve))
+
+
 def poles_of(candidate: Candidate) -> Array:
     """Of the closed loop at the goal, in z. Empty for a method that has no linear form."""
-    loop = candidate.loop
-    return np.linalg.eigvals(closed_loop(loop.plant, loop.controller)) if loop else np.empty(0)
+    if not (loop := candidate.loop):
+        return np.empty(0)
+    poles = np.linalg.eigvals(closed_loop(loop.plant, loop.controller))
+    return np.asarray(poles[np.argsort(np.abs(poles - 1))[loop.idle_poles :]])
 
 
 def _settling_s(candidate: Candidate, dt_s: float) -> float:
     steps: float = SCREENING.settling_steps_without_poles
-    if candidate.loop:
+    if candidate.settling_s:
+        steps = SCREENING.measured_settlings * candidate.settling_s / dt_s
+    elif candidate.loop:
         if not (slowest := np.abs(poles_of(candidate)).max()) < 1:
             raise CheckError(
                 f"The closed loop has a pole of size {slowest:.6g}, so it is not stable. Check the weights."
@@ -76,26 +91,26 @@ def _settling_s(candidate: Candidate, dt_s: float) -> float:
     return min(max(steps * dt_s, SCREENING.least_settling_s), SCREENING.most_settling_steps * dt_s)
 
 
-def _as_system(source: Designable, setup: Setup, candidate: Candidate) -> System:
-    whole = setup.model.dynamics(setup.dt_s, smooth=True)
-    given = setup.settings.uncertainty
+def as_system(source: Designable, setup: Setup, candidate: Candidate) -> System:
+    dt_s = candidate.dt_s or setup.dt_s
     design = Design(
         source.equations,
         source.recurrence,
         setup.model.names,
-        start_of(whole, setup.task) if setup.dropped else setup.start[: len(whole.states)],
+        setup.whole_start,
         setup.delay * setup.dt_s,
-        DEFAULT_UNCERTAINTY[whole.origin] if given is None else given,
-        round(float(candidate.manoeuvre_s + _settling_s(candidate, setup.dt_s)), 2),
+        setup.uncertainty,
+        round(float(candidate.manoeuvre_s + _settling_s(candidate, dt_s)), 2),
         candidate.manoeuvre_s,
         expected_responses(setup, candidate.sensors),
+        source.local,
     )
     graph = without_unused_states(candidate.graph)
     return System(
         simplify(skipping_non_finite(graph) if graph.states else graph),
         tuple(setup.task.channels[name] for name in candidate.sensors),
         setup.dynamics.inputs,
-        setup.dt_s,
+        dt_s,
         "controller",
         setpoints=tuple(setup.task.goal),
         design=design,

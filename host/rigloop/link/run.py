@@ -55,12 +55,12 @@ class Run:
         self._greetings, self._started_s = agent.greetings, agent.port.now_s()
         self._link_lost = self._primed = False
         self._silent = ""
-        timeout_s = rig.safety.host_timeout_s
+        timeout_s = rig.host_timeout_s
         self._row_ticks = row_ticks(rig)
         self._valid_ticks = max(math.ceil(0.8 * timeout_s * rig.rate_hz), 3)
         self._queue_ticks = DRIVE_VALUES // max(len(rig.actuators), 1) * self._row_ticks
         self._heartbeat_s = timeout_s / 5
-        self._stride_s = min(LONGEST_STRIDE_S, self._heartbeat_s)
+        self._stride_s = min(max(LONGEST_STRIDE_S, rig.dt_s / 2), self._heartbeat_s)
         if commands:
             self._stride_s = min(self._stride_s, max(self._queue_ticks // 2, 1) * rig.dt_s)
         self._follow_setpoints()

@@ -26,12 +26,14 @@ SPREAD = Spread()
 def draw_model(
     parameters: Parameters, uncertainty: float, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Parameters[count, size], and gains[count] on the drive, which stand in where there are none to vary.
+    """Parameters[count, size], and gains[count] on the drive, which stand in where the parameters mean nothing.
 
     Parameters come from their covariance, and each is off by a share `uncertainty` besides.
     """
     values = np.tile(parameters.values, (count, 1))
-    if not parameters.is_free.any():
+    if parameters.draws is not None:
+        values = parameters.draws[rng.integers(len(parameters.draws), size=count)]
+    if parameters.draws is not None or not parameters.is_free.any():
         return values, np.exp(uncertainty * rng.standard_normal(count))
     if parameters.covariance is not None:
         deviations = np.sqrt(np.diag(parameters.covariance)) + 1e-150

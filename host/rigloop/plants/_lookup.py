@@ -13,6 +13,7 @@ from typing import Protocol, TypeAlias
 from rigloop.files import PathLike
 from rigloop.plants._mujoco import MujocoPlant, no_equations
 from rigloop.system import System, load
+from rigloop.system.local import LocalModel
 from rigloop.system.motion import DynamicModel
 from rigloop.system.plant import Plant
 from rigloop.system.recurrence import Recurrence
@@ -67,15 +68,16 @@ def load_plant(
 
 @dataclass(frozen=True)
 class Designable:
-    """A model, as the one of the two forms that a controller's file can carry."""
+    """A model, as the one of the forms that a controller's file can carry."""
 
     equations: Plant | None
     recurrence: Recurrence | None
     unexcited: Mapping[str, tuple[float, float]]  # positions that are known in this range only
+    local: LocalModel | None = None
 
     @property
     def model(self) -> DynamicModel:
-        model = self.equations or self.recurrence
+        model = self.equations or self.local or self.recurrence
         assert model
         return model
 

@@ -46,7 +46,7 @@ class Apparatus(Table):
     model_config = ConfigDict(extra="allow")
 
     board: Name
-    rate_hz: Annotated[float, Field(ge=1, le=10_000)]
+    rate_hz: Annotated[float, Field(ge=0.01, le=10_000)]
     sensors: Annotated[dict[Name, AnySensor], Field(min_length=1)]
     actuators: dict[Name, AnyActuator] = {}
     start: dict[str, Number] = {}
@@ -97,6 +97,16 @@ class Apparatus(Table):
         """By sensor channel."""
         found = {each.name: (each.low, each.high) for each in self.sensor_channels if each.has_limit}
         return found | (self.estimator.limits if self.estimator else {})
+
+    @property
+    def host_timeout_s(self) -> float:
+        """By default two ticks, within 0.25 to 10 s."""
+        is_given = "host_timeout_s" in self.safety.model_fields_set
+        return (
+            self.safety.host_timeout_s
+            if is_given
+            else min(max(self.safety.host_timeout_s, 2 * self.dt_s), 10.0)
+        )
 
     def table(self, name: str) -> dict[str, Any]:
         return dict((self.model_extra or {}).get(name, {}))
@@ -156,7 +166,7 @@ class Rig(Apparatus):
 
     @model_validator(mode="after")
     def _check_simulation(self) -> Self:
-        for table in ("wiring", "pins", "noise", "bias", "gain", "unplugged"):
+        for table in ("wiring", "pins", "noise", "glitches", "bias", "gain", "unplugged"):
             named = getattr(self.simulation, table)
             _check_known(f"simulation.{table}", named, "sensor or actuator", list(self.parts))
         return self

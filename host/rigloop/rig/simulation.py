@@ -13,7 +13,7 @@ from rigloop.schema import NotNegative, Number, Pins, Table
 class Simulation(Table):
     plant: str | None = None
     parameters: dict[str, Any] = {}
-    delay_s: Annotated[NotNegative, Field(le=1)] = 0.0  # from an actuator's pins to the plant
+    delay_s: Annotated[NotNegative, Field(le=1000)] = 0.0  # from an actuator's pins to the plant
 
     # By the plant's states.
     start: dict[str, Number] = {}  # where the rig really is when it is believed to be at [start]
@@ -23,6 +23,9 @@ class Simulation(Table):
     wiring: dict[str, str] = {}  # the plant's name for it, where that differs
     pins: dict[str, Pins] = {}  # where it is really plugged in
     noise: dict[str, NotNegative] = {}
+    glitches: dict[
+        str, tuple[Annotated[float, Field(gt=0, lt=0.5)], Number]
+    ] = {}  # share of readings, and size
     bias: dict[str, Number] = {}
     gain: dict[str, Number] = {}  # -1 is a reversed part, and 0 a dead one
     unplugged: tuple[str, ...] = ()

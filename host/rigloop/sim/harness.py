@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from statistics import NormalDist
 
 import numpy as np
 
@@ -109,6 +110,9 @@ class RigHarness:
         reading = self._gain(name, sign) * truth + self._settings.bias.get(name, 0.0)
         if sigma := self._settings.noise.get(name):
             reading += sigma * self.noise() * (1 - self.held if is_zeroed else 1)  # or it would never rest
+        if glitch := self._settings.glitches.get(name):
+            share, size = glitch
+            reading += (self.noise() < NormalDist().inv_cdf(share)) * size * (1 - self.held)
         return reading
 
     def is_plugged(self, name: str) -> bool:

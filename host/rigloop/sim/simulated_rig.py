@@ -48,7 +48,7 @@ def step_length_us(program: Program, plant: DynamicModel) -> int:
     if not program.board.is_virtual:
         return min(AVR_STEP_US, period_us)
     has_stepper = any(actuator.takes_beat for actuator in rig.actuators.values())
-    longest_us = STEPPER_STEP_US if has_stepper else 1e6 * rig.safety.host_timeout_s / 5
+    longest_us = STEPPER_STEP_US if has_stepper else 1e6 * rig.host_timeout_s / 5
     return period_us // next(
         parts for parts in count(math.ceil(period_us / longest_us)) if period_us % parts == 0
     )

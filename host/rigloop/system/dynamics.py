@@ -56,6 +56,7 @@ class Parameters:
     covariance: Array | None = None  # where they were estimated
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     exact: tuple[str, ...] = ()  # such as gravity
+    draws: Array | None = None  # [count, size]: plausible values, in the place of a covariance
 
     @property
     def values(self) -> Array:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -22,6 +23,9 @@ STEP_S = 0.0025
 MAX_SUBSTEPS = 400
 MIDPOINT_REACH = 0.25  # the fastest pole times a step that the midpoint rule follows closely
 RK4_REACH = 0.8
+SLOW_SAMPLE_S = 0.15
+SLOW_REACH = 0.1
+SLOW_SUBSTEPS = 4  # at least
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,7 +83,7 @@ class Equations(DynamicModel):
         return state
 
     def substeps(self, dt_s: float) -> int:
-        count = max(math.ceil(dt_s / self.max_step_s - 1e-9), 1)
+        count = self._long_steps(dt_s) or max(math.ceil(dt_s / self.max_step_s - 1e-9), 1)
         if count > MAX_SUBSTEPS:
             longest_s = MAX_SUBSTEPS * self.max_step_s
             raise UserError(
@@ -89,7 +93,29 @@ class Equations(DynamicModel):
 
     def simulation_substeps(self, dt_s: float) -> int:
         """A long step that suits a planner is unstable at the speeds that a bad controller reaches."""
-        return math.ceil(dt_s / min(self.max_step_s, STEP_S) - 1e-9)
+        return self._long_steps(dt_s) or math.ceil(dt_s / min(self.max_step_s, STEP_S) - 1e-9)
+
+    def _long_steps(self, dt_s: float) -> int:
+        """For a slow plant that is sampled slowly, as few as its poles allow. Otherwise 0."""
+        if (
+            dt_s <= SLOW_SAMPLE_S
+            or self.max_step_s < STEP_S
+            or dt_s * self._fastest_pole > SLOW_REACH * MAX_SUBSTEPS
+        ):
+            return 0
+        return min(
+            max(math.ceil(dt_s * self._fastest_pole / SLOW_REACH), SLOW_SUBSTEPS), math.ceil(dt_s / STEP_S)
+        )
+
+    @cached_property
+    def _fastest_pole(self) -> float:
+        """Over states and inputs of several sizes, and of either sign."""
+        points = np.outer([0, 0.1, 1, 10, -0.1, -1], np.ones(self.graph.input_size))
+        slopes = Jacobians(self.part("derivative").frozen())(points)[..., : len(self.states)]
+        return float(np.abs(np.linalg.eigvals(np.nan_to_num(slopes, posinf=0, neginf=0))).max())
+
+    def substep(self, dt_s: float) -> Dynamics:
+        return replace(self, max_step_s=max(dt_s, self.max_step_s)).dynamics(dt_s)
 
     def dynamics(self, dt_s: float, *, smooth: bool = False) -> Dynamics:
         def function(name: str) -> Function:

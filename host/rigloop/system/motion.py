@@ -36,10 +36,14 @@ class DynamicModel(HasChannels):
     def simulation_substeps(self, dt_s: float) -> int:
         return 1
 
+    def substep(self, dt_s: float) -> Dynamics:
+        """For one of `simulation_substeps`, which need not be divided again."""
+        return self.dynamics(dt_s)
+
     def motion(self, dt_s: float) -> "Motion":
         # Substeps are looped over, since a graph of them all would take longer to build than to run.
         substeps = self.simulation_substeps(dt_s)
-        return GraphMotion(self.dynamics(dt_s / substeps), substeps)
+        return GraphMotion(self.substep(dt_s / substeps), substeps)
 
 
 class Motion(HasChannels):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from rigloop.system.equations import Equations
+from rigloop.system.local import LocalModel
 from rigloop.system.motion import DynamicModel
 from rigloop.system.recurrence import Recurrence
 from rigloop_codegen.operations import Array
@@ -39,7 +40,7 @@ class Response:
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """What a controller was designed from: `equations` or a `recurrence`, and how it was tried on them."""
+    """What a controller was designed from: one of the three forms of model, and how it was tried on that."""
 
     equations: Equations | None
     recurrence: Recurrence | None
@@ -50,9 +51,10 @@ class Design:
     seconds: float  # that it is given to reach the goal
     manoeuvre_s: float = 0.0
     responses: tuple[Response, ...] | None = None  # None: not worked out yet
+    local: LocalModel | None = None
 
     @property
     def model(self) -> DynamicModel:
-        model = self.equations or self.recurrence
+        model = self.equations or self.local or self.recurrence
         assert model
         return model

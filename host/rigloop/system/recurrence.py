@@ -19,6 +19,13 @@ from rigloop_codegen.passes.simplify import without_unused_states
 STEP_TOLERANCE = 0.01
 
 
+def whole_steps(own_s: float, wanted_s: float) -> int:
+    steps = max(round(wanted_s / own_s), 1)
+    if abs(wanted_s / own_s / steps - 1) > STEP_TOLERANCE:
+        raise UserError(f"The model has a sample time of {own_s:g} s, and cannot step {wanted_s:g} s.")
+    return steps
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Recurrence(DynamicModel):
     """A step function in the units of its channels. A step's outputs belong to the same row as its inputs."""
@@ -40,9 +47,7 @@ class Recurrence(DynamicModel):
 
     def dynamics(self, dt_s: float, *, smooth: bool = False) -> Dynamics:
         """`dt_s` is a whole number of its own steps."""
-        steps = dt_s / (self.dt_s or dt_s)
-        if abs(steps / max(round(steps), 1) - 1) > STEP_TOLERANCE:
-            raise UserError(f"The model has a sample time of {self.dt_s:g} s, and cannot step {dt_s:g} s.")
+        steps = whole_steps(self.dt_s or dt_s, dt_s)
         graph = without_unused_states(expand_delays(self.graph.frozen(tunables=True)))
         # A state that is set once, such as the flag of a filled delay line, is as good as a constant.
         fixed = {state: update for state, update in graph.updates.items() if update.op is Op.CONSTANT}
@@ -65,7 +70,7 @@ class Recurrence(DynamicModel):
         advance = function(list(updates.values()))
 
         def step(x: Node, u: Node) -> Node:
-            for _ in range(round(steps)):
+            for _ in range(steps):
                 x = advance(x, u)
             return x
 

@@ -12,6 +12,7 @@ from rigloop.extras import import_extra
 from rigloop.files import PathLike
 from rigloop.system import model_file
 from rigloop.system.equations import Equations
+from rigloop.system.local import LocalModel
 from rigloop.system.records import Design, FixedPoint, Validation
 from rigloop.system.recurrence import Recurrence
 from rigloop.system.warmup import WarmUp, with_forcing
@@ -58,6 +59,7 @@ class System(Recurrence):
     misfit: Graph | None = None
     inverse: Graph | None = None  # of a discovered model: from a motion to its forces
     equations: Equations | None = None  # that it samples
+    local: LocalModel | None = None  # what its logs say for control, and how surely
     unexcited: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # known in this range only
     validation: Validation | None = None
     fixed_point: FixedPoint | None = None
@@ -127,6 +129,7 @@ class System(Recurrence):
             misfit=None,
             inverse=None,
             equations=None,
+            local=None,
             unexcited={},
             validation=None,
             fixed_point=None,

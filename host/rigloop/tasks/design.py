@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
+from rigloop.control.candidate import Candidate
 from rigloop.control.description import describe, success_text
 from rigloop.control.settings import Settings
+from rigloop.control.setup import Setup
 from rigloop.control.synthesis import synthesise
 from rigloop.files import CONTROLLER, REPORT, PathLike, claim
 from rigloop.logs import Sources, read_logs, sources_of
@@ -17,14 +19,17 @@ from rigloop.loop.monte_carlo import Robustness, design_of
 from rigloop.loop.task import Task
 from rigloop.plants import Designable, PlantSource, load_designable
 from rigloop.rig.load import RigSource, load_rig
+from rigloop.rig.rig import Rig
 from rigloop.system import System, load
 from rigloop.system.calibration import calibration_rows
 from rigloop.system.linear import Linear
+from rigloop.tasks.budget import check_board
 from rigloop.tasks.progress import progress_bar
 from rigloop.units import match
 from rigloop_codegen.errors import CheckError, UserError
 
 LEAST_SUCCESS = 0.5
+TUNING_RUNS = 64
 
 
 def design(
@@ -53,7 +58,8 @@ def design(
     override the keys of `[design]`. `refit` are logs that a known plant's parameters are first fitted to.
     The result's `info["design"]` has its poles, margins and Monte Carlo success.
     """
-    apparatus = load_rig(rig).apparatus
+    described = load_rig(rig)
+    apparatus = described.apparatus
     overrides = {
         "method": method,
         "integral": integral,
@@ -81,24 +87,57 @@ def design(
 
             source = replace(source, equations=refitted(source.equations, task, settings, logs))
         controller, chosen, setup = synthesise(source, task, settings, seed, progress)
-        robustness = trials.monte_carlo(controller, task, runs, seed)
-    info = describe(controller, chosen, setup, robustness, was_refitted=bool(logs))
-    typical = calibration_rows([np.column_stack([robustness.nominal[n] for n in controller.input_names])])
-    controller = replace(controller, info=info, calibration=typical)
+        controller, robustness = assessed(
+            controller, chosen, setup, described, runs, seed, was_refitted=bool(logs)
+        )
 
     if report:
         from rigloop.report.control import design_page
 
         design_page(controller, chosen, robustness, task).save(report)
-    if robustness.rate < LEAST_SUCCESS:
-        raise CheckError(
-            f"The best controller is not safe to use. {success_text(controller, robustness)} Identify the "
-            "rig better, or ease the goal.",
-            info["design"],
-        )
+    _require_success(controller, robustness, LEAST_SUCCESS)
     if output:
         controller.save(output)
     return controller
+
+
+def designed(
+    source: Designable, rig: Rig, task: Task, settings: Settings, seed: int, least_success: float
+) -> System:
+    """As `design`, for a caller that will try the result on the rig."""
+    controller, robustness = assessed(
+        *synthesise(source, task, settings, seed, lambda share: None), rig, seed=seed
+    )
+    _require_success(controller, robustness, least_success)
+    return controller
+
+
+def assessed(
+    controller: System,
+    chosen: Candidate,
+    setup: Setup,
+    rig: Rig,
+    runs: int = TUNING_RUNS,
+    seed: int = 0,
+    *,
+    was_refitted: bool = False,
+) -> tuple[System, Robustness]:
+    """With its description and its typical inputs. It must fit the rig's board."""
+    check_board(rig, controller)
+    task = replace(setup.task, sensors=setup.all_sensors)
+    robustness = trials.monte_carlo(controller, task, runs, seed)
+    info = describe(controller, chosen, setup, robustness, was_refitted=was_refitted)
+    typical = calibration_rows([np.column_stack([robustness.nominal[n] for n in controller.input_names])])
+    return replace(controller, info=info, calibration=typical), robustness
+
+
+def _require_success(controller: System, robustness: Robustness, least: float) -> None:
+    if robustness.rate < least:
+        raise CheckError(
+            f"The best controller is not safe to use. {success_text(controller, robustness)} Identify the "
+            "rig better, or ease the goal.",
+            controller.info["design"],
+        )
 
 
 def monte_carlo(

@@ -15,7 +15,7 @@ from rigloop.boards.rig_firmware import HOOKS_FILE, rig_project, write_hooks
 from rigloop.files import RECEIPTS, PathLike
 from rigloop.link.device import Device
 from rigloop.link.port import LinkError, SerialPort, find_port
-from rigloop.rig import RigSource, load_rig
+from rigloop.rig import Rig, RigSource, load_rig
 from rigloop.sim.port import emulator_for
 from rigloop.sim.simulated_rig import SimulatedRig
 from rigloop.sim.standing import standing_still
@@ -149,3 +149,12 @@ def _reopen(port: str, program: Program, project: Project) -> Device:
             time.sleep(REOPEN_S / 25)
         else:
             return open_device(line, program, project)
+
+
+def measure(rig: Rig, controller: System) -> None:
+    """Raises `CheckError` if the firmware would not fit the rig's emulated board, or miss its tick."""
+    program = program_for(rig, board_of(rig, "sim"), controller)
+    project = rig_project(program)
+    image = build(project)
+    image.check_fit(LEAST_STACK_BYTES, FIT_REMEDY)
+    image.check_fit(_rehearse(program, project, image, must=False)[0] or UNMEASURED_STACK_BYTES, FIT_REMEDY)

@@ -122,7 +122,7 @@ def hil(
             if outcome.drives:
                 suite.drives[name] = outcome.drives
             if not outcome.passed:  # a run that ended early leaves its push or fault still to come
-                sim.sleep(seconds + ORDEAL.fault_at_s + 2 * rig.safety.host_timeout_s + 1)
+                sim.sleep(seconds + ORDEAL.fault_at_s + 2 * rig.host_timeout_s + 1)
                 sim.cable.repair()
             progress((done + 1) / len(cases))
         _check_budgets(suite, sim)
@@ -235,7 +235,7 @@ def _cases(
             }
     yield "push", partial(tester.pushed, push or knock)
     yield "corrupted bytes", tester.noisy_link
-    yield "cable pulled", partial(tester.stops, sim.cable.pull, "link_lost", sim.rig.safety.host_timeout_s)
+    yield "cable pulled", partial(tester.stops, sim.cable.pull, "link_lost", sim.rig.host_timeout_s)
     yield "device reset", partial(tester.stops, sim.reset, "reset", 0.0)
 
 

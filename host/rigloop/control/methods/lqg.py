@@ -1,0 +1,72 @@
+"""Offset-free LQG, as quick to settle as the model's doubt and the sensors' noise allow."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from rigloop.control.candidate import Candidate, LinearLoop
+from rigloop.control.lqg.graph import law_graph
+from rigloop.control.lqg.law import Plant
+from rigloop.control.lqg.search import Demands, Found, search
+from rigloop.control.setup import Setup
+from rigloop.system.local import Curve, LocalModel
+
+MOST_TAPS = 16  # of the delay, beyond which the controller steps every few ticks
+UNSTABLE_PEAK = 1.9
+
+
+def candidates(setup: Setup, seed: int) -> Iterator[Candidate]:
+    plant = plant_of(setup)
+    local = plant.model
+    truth = replace(
+        setup.model.dynamics(local.dt_s), default_state=setup.whole_start, delay_s=local.delay * local.dt_s
+    )
+    demands = Demands(uncertainty=setup.uncertainty)
+    if np.abs(1 + np.linalg.eigvals(local.change)).max() > 1 + 1e-3:
+        demands = replace(demands, peak=UNSTABLE_PEAK, gain=1.2)
+    found = None
+    for _ in range(3):
+        found = search(plant, truth, demands, seed, found)
+        yield candidate_of(found)
+        demands = replace(demands, peak=1 + 0.7 * (demands.peak - 1), gain=1.15 * demands.gain)
+
+
+def candidate_of(found: Found) -> Candidate:
+    plant = found.law.plant
+    model = plant.model
+    smooth = model.dynamics(model.dt_s, smooth=True).with_delay_states(model.delay)
+    linear = smooth.linearise(smooth.default_state, model.holding * model.sizes)
+    return Candidate(
+        law_graph(found.law),
+        plant.task.names,
+        "LQG with an observer of loads",
+        LinearLoop(linear, found.law.linear, idle_poles=len(model.inputs)),
+        dt_s=model.dt_s,
+        settling_s=found.settling_steps * model.dt_s,
+    )
+
+
+def plant_of(setup: Setup) -> Plant:
+    """An identified one keeps its curve. Any other model is linearised at the goal."""
+    linear = setup.delay_free_linear
+    inputs = setup.dynamics.inputs
+    sizes = np.abs(setup.ranges).max(axis=0)
+    curve = Curve.straight(len(inputs))
+    if setup.curve:
+        sizes, curve = setup.curve
+    matrix = np.hstack([linear.a - np.eye(len(linear.a)), linear.b * sizes])
+    local = LocalModel(
+        inputs,
+        setup.task.sensors,
+        setup.dt_s,
+        matrix[None],
+        linear.c,
+        setup.goal_outputs,
+        setup.holding / sizes,
+        sizes,
+        curve,
+        setup.delay,
+    )
+    return Plant(local.slower(max(math.ceil(local.delay / MOST_TAPS), 1)), setup.task)

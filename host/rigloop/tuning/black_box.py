@@ -1,0 +1,284 @@
+"""Tunes a rig that rests at its start: pulses, then ever better models under ever better laws."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from rigloop.control.lqg.graph import Swappable
+from rigloop.control.lqg.law import Plant
+from rigloop.control.lqg.search import Demands, Found, search
+from rigloop.logs import Log
+from rigloop.loop.task import Task
+from rigloop.system.local import LocalModel
+from rigloop.tuning.dither import Dither
+from rigloop.tuning.local_fit import LocalFit
+from rigloop.tuning.obstacles import refuse_coarse_sensor, refuse_saturation
+from rigloop.tuning.pulses import Contact, Pulser, with_noise
+from rigloop.tuning.session import LimitError, Session
+from rigloop.tuning.trial import Trial, try_out
+from rigloop_codegen.errors import CheckError
+from rigloop_codegen.operations import Array
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Times are in units of the settling time that the latest design expects."""
+
+    cautious: Demands = Demands(peak=1.25, gain=1.5, room=0.45)  # noqa: RUF009
+    round: float = 1.5
+    enough: float = 3.0  # of data near the goal
+    least_steps: int = 150
+    most_rounds: int = 12
+    most_trials: int = 4
+    most_trips: int = 8
+    slow: float = 1.5  # a trial that takes longer shows a poor model
+    alarming: float = 0.7  # share of the way to a limit
+    glide: float = 0.75  # by which a set-point's way home shrinks in half a limit's look-ahead
+    followed_steps: int = 400
+    slowest: float = 60.0  # times the longest pulse; a design that expects more has a poor model
+    returning: float = 3.0
+    returned: float = 0.1  # share of the way to the goal
+
+
+PLAN = Plan()
+
+
+class BlackBox:
+    def __init__(
+        self,
+        session: Session,
+        firmware: Swappable,
+        seed: int,
+        contact: Contact | None,
+        keep: Callable[[Contact], object],
+    ) -> None:
+        """`contact` is that of a tuning that was cut short, which `keep` was given."""
+        self._keep = keep
+        self.session = session
+        self.contact = contact
+        self.trials: list[tuple[Trial, Found]] = []
+        self.found: Found | None = None
+        self._firmware = firmware
+        self._pulser = Pulser(session.task)
+        self._rng = np.random.default_rng(seed)
+        self._seed = seed
+        self._fit: LocalFit | None = None
+        self._edition = 0
+        self._rounds = 0
+        self._near_ticks = 0
+        self._demands = Demands()
+        self._steady: Found | None = None  # the last law that held the rig for a whole round
+        self._is_alarmed = False
+
+    @property
+    def task(self) -> Task:
+        return self._fit.task if self._fit else self.session.task
+
+    def fit(self, logs: list[Log]) -> LocalModel:
+        assert self._fit
+        return self._fit(logs)
+
+    def run(self, with_trials: bool = True) -> None:
+        """Until a trial passes, or there have been enough. After a stop at a limit, it starts again."""
+        session = self.session
+        while session.diary.trips < PLAN.most_trips:
+            self._idle()
+            try:
+                if self._fit:
+                    self.found = self._think(PLAN.cautious)
+                session.start()
+                self._first_contact()
+                self._explore()
+                if with_trials:
+                    self._try()
+                self._return()
+                return
+            except LimitError:
+                self._near_ticks = 0
+                if self.trials and (self.trials[-1][0].passed or len(self.trials) >= PLAN.most_trials):
+                    return
+            finally:
+                session.watch = lambda: None
+                session.stop()
+        raise CheckError(
+            f"The rig ran into its limits {session.diary.trips} times. If it falls over by itself, give its "
+            "rough equations with --model, or a controller that holds it with --controller."
+        )
+
+    def _first_contact(self) -> None:
+        if self._fit:
+            return
+        session = self.session
+        if not self.contact:
+            session.diary.notify("Pulsing each actuator.")
+            self.contact = self._pulser.contact(session)
+            self._keep(self.contact)
+        task = with_noise(session.task, self.contact.noise)
+        refuse_coarse_sensor(task)
+        self._fit = LocalFit(
+            task, self._firmware.sizes, self.contact.ticks, self._firmware.order, self._firmware.taps
+        )
+        self.found = self._think(PLAN.cautious)
+
+    def _think(self, demands: Demands) -> Found:
+        logs = self.session.logs
+        fit = self._fit
+        assert fit
+
+        def work() -> Found:
+            stride = fit.stride
+            model = fit(logs)
+            before = self.found if stride == fit.stride else None
+            return search(Plant(model, fit.task), model.dynamics(model.dt_s), demands, self._seed, before)
+
+        return self.session.meanwhile(work)
+
+    def _ticks(self, found: Found) -> float:
+        assert self.contact
+        expected = found.settling_steps * found.law.plant.model.dt_s / self.task.tick_s
+        return min(expected, PLAN.slowest * self.contact.ticks)
+
+    def _explore(self) -> None:
+        session = self.session
+        assert self.contact and self._fit
+        while True:
+            assert self.found
+            ticks = self._ticks(self.found)
+            needed = max(PLAN.enough * ticks, PLAN.least_steps * self._fit.stride)
+            self._rounds += 1
+            left_s = (max(needed - self._near_ticks, 0) + 6 * ticks) * self.task.tick_s
+            session.diary.notify(
+                f"Round {self._rounds}: exciting it near the goal. About {left_s:.3g} s to go."
+            )
+            began = session.tick
+            dither = Dither(session, self.found.law.plant, ticks, self._rng)
+            self._install(self.found)
+            session.aim(self.task.goal)
+            self._is_alarmed = False
+            session.watch = partial(self._supervise, dither)
+            longest = max(began, 6 * self.contact.ticks, 60)  # a poor model may expect no end of time
+            session.advance(
+                min(max(PLAN.round * ticks, 0.5 * needed if self._steady else 0), longest),
+                lambda: self._is_alarmed,
+            )
+            readings = session.recent(session.tick - began)[0]
+            near_ticks = int(self._is_near(readings).sum())
+            if self._is_alarmed:
+                self._near_ticks //= 2
+            else:
+                self._steady = self.found if near_ticks else self._steady
+                self._near_ticks += near_ticks
+            is_last = (
+                self._near_ticks >= needed and not self._is_alarmed
+            ) or self._rounds >= PLAN.most_rounds
+            self.found = self._think(self._demands if is_last else PLAN.cautious)
+            if not near_ticks and self._rounds > 2:
+                refuse_saturation(self.found.law.plant, session, dither.sizes)
+            if is_last:
+                session.watch = lambda: None
+                return
+
+    def _is_near(self, readings: Array) -> Array:
+        task = self.task
+        near = np.ones(len(readings), bool)
+        for name, goal in task.goal.items():
+            width = max(0.35 * abs(goal - task.start.get(name, 0.0)), 10 * task.tolerance(name))
+            near &= np.abs(readings[:, task.names.index(name)] - goal) < width
+        return near
+
+    def _supervise(self, dither: Dither) -> None:
+        """Near a limit, the law has shown itself wrong. One that has held the rig before takes over."""
+        if self._is_alarmed:
+            return
+        dither.follow()
+        if dither.reach > PLAN.alarming:
+            self._is_alarmed = True
+            self.session.quieten()
+            self.session.aim(self.task.goal)
+            if self._steady and self._steady is not self.found:
+                self._install(self._steady)
+            elif not self._steady:
+                self._idle()
+
+    def _try(self) -> None:
+        session = self.session
+        while len(self.trials) < PLAN.most_trials:
+            assert self.found
+            ticks = self._ticks(self.found)
+            session.diary.notify(f"Trial {len(self.trials) + 1}: about {6 * ticks * self.task.tick_s:.3g} s.")
+            self._return()
+            self._install(self.found, is_start=True)
+            session.aim(self.task.goal)
+            trips = session.diary.trips
+            trial = try_out(session, ticks)
+            session.diary.notify(str(trial))
+            self.trials.append((trial, self.found))
+            was_slow = trial.longest_s > PLAN.slow * ticks * self.task.tick_s + 10 * self.task.tick_s
+            if trial.passed and not (was_slow and len(self.trials) == 1):
+                return
+            if not trial.passed:
+                old = self._demands
+                self._demands = replace(
+                    old,
+                    peak=1 + 0.7 * (old.peak - 1),
+                    gain=1.15 * old.gain,
+                    noise=0.7 * old.noise,
+                    room=0.8 * old.room,
+                )
+            if session.diary.trips > trips:
+                raise LimitError
+            if len(self.trials) < PLAN.most_trials:
+                self.found = self._think(self._demands)
+                if not trial.passed:
+                    refuse_saturation(self.found.law.plant, session, 0 * session.commands)
+
+    def _return(self) -> None:
+        """Steers the rig back to its start, slowly enough that no limit seems near."""
+        session = self.session
+        task = self.task
+        assert self.found
+        session.quieten()
+        self._install(self.found)
+        start = task.vector(task.start)
+        away = session.readings - start
+        ticks = self._ticks(self.found)
+        lookahead = max(sensor.lookahead_s for sensor in task.sensors) / task.tick_s
+        for share in PLAN.glide ** np.arange(1, 12) if ticks < 10 * lookahead else ():
+            session.aim(dict(zip(task.names, (start + share * away).tolist(), strict=True)))
+            session.advance(lookahead / 2)
+        session.aim(task.start)
+        ways = np.abs(task.vector({**task.start, **task.goal}) - start)
+        widths = np.maximum(PLAN.returned * ways, [3 * task.tolerance(name) for name in task.names])
+        has_goal = np.isin(task.names, list(task.goal))
+        session.advance(
+            PLAN.returning * ticks, lambda: (np.abs(session.readings - start) < widths)[has_goal].all()
+        )
+        session.advance(ticks / 3)
+
+    def _idle(self) -> None:
+        self._write(self._firmware.idle)
+
+    def _install(self, found: Found, *, is_start: bool = False) -> None:
+        """The law takes over where its observer would be by now, or else starts as at power-up."""
+        session = self.session
+        plant = found.law.plant
+        stride = round(plant.model.dt_s / self.task.tick_s)
+        session.advance(max(2 * stride - session.tick, 0))
+        if is_start:
+            z = plant.at_rest @ np.append((session.readings - plant.goal) / plant.tolerances, 1)
+            drives = np.zeros(len(plant.low))
+        else:
+            steps = min(
+                round(3 * found.settling_steps) + plant.taps, PLAN.followed_steps, session.tick // stride - 1
+            )
+            readings, commands = session.recent(max(steps, 1) * stride)
+            commands = commands[len(commands) % stride :].reshape(-1, stride, commands.shape[1]).mean(axis=1)
+            z = found.law.follow(readings[len(readings) % stride :: stride], commands)
+            drives = plant.model.curve(commands[-plant.taps :] / plant.model.sizes).mean(axis=0)
+        self._write(self._firmware.tunables(found.law, z, drives, session.readings))
+
+    def _write(self, tunables: dict[str, Array]) -> None:
+        self._edition += 1
+        self.session.device.set_tunables(tunables | {"edition": self._edition})
