@@ -14,11 +14,15 @@ from rigloop.link.recording import Recording
 from rigloop_codegen.operations import Array
 
 PULSE_S = 0.1
-SLOW_HZ = 20  # a rig that is sampled more slowly, such as a heater, gets fewer and longer pulses
-SLOW_PULSE_TICKS = 40
+LONGER = 4  # times, where no sensor has answered
+LONGEST_S = 1.6
+LONGEST_TICKS = 64  # or, whichever is more
+LONGEST_LOAD_S = 50.0  # of a heater or a pump
 FIRST_SHARE = 0.01
 GROWTH = 1.35
-SLOW_GROWTH = 4.0
+LONG_GROWTH = 2.5
+LONG_PULSES = 3
+ANSWER_QUANTA = 4
 CLEAR_QUANTA = 10
 PLENTY_QUANTA = 300
 MAX_TRAVEL = 0.02  # of the range between a sensor's limits
@@ -29,23 +33,39 @@ class Pulses:
     sizes: Array  # in the actuator's units
     answers: Array  # [pulses, channels]: the change during each pulse, less that in the time before it
     recording: Recording
-
-
-def pulse_ticks(rate_hz: float) -> int:
-    return SLOW_PULSE_TICKS if rate_hz < SLOW_HZ else round(PULSE_S * rate_hz)
+    ticks: int  # of each pulse
 
 
 def send_pulses(device: Device, actuator: str, quanta: Mapping[str, float], largest_share: float) -> Pulses:
-    """`quanta` has the smallest change that each channel of interest can show."""
+    """`quanta` has the smallest change that each channel of interest can show.
+
+    A slow rig answers only longer pulses. A motor with an encoder gets none, since that may be unplugged.
+    """
     rig = device.rig
-    width = pulse_ticks(rig.rate_hz)
-    growth = SLOW_GROWTH if rig.rate_hz < SLOW_HZ else GROWTH
-    count = max(int(np.log(largest_share / FIRST_SHARE) / np.log(growth)), 0) + 1
+    part = rig.actuators[actuator]
+    width = max(round(PULSE_S * rig.rate_hz), 2)
+    count = max(int(np.log(largest_share / FIRST_SHARE) / np.log(GROWTH)), 0) + 1
+    pulses = _send(device, actuator, quanta, largest_share / GROWTH ** np.arange(count)[::-1], width)
+    longest_s = LONGEST_LOAD_S if part.is_one_way and not part.is_pulsed else LONGEST_S
+    has_encoder = any(sensor.zeroed_by for sensor in rig.sensors.values())
+    while part.is_one_way or not has_encoder:
+        width *= LONGER
+        is_clear = (np.abs(pulses.answers[-1:]) > ANSWER_QUANTA * np.array(list(quanta.values()))).any()
+        if is_clear or not pulses.recording.ok or width > max(longest_s * rig.rate_hz, LONGEST_TICKS):
+            break
+        pulses = _send(
+            device, actuator, quanta, largest_share / LONG_GROWTH ** np.arange(LONG_PULSES)[::-1], width
+        )
+    return pulses
+
+
+def _send(device: Device, actuator: str, quanta: Mapping[str, float], shares: Array, width: int) -> Pulses:
+    rig = device.rig
     low, high = rig.actuators[actuator].range
     is_two_way = low < 0 < high
     idle = min(max(0, low), high)
     reach = min(high, -low) if is_two_way else low + high - 2 * idle
-    sizes = reach * largest_share / growth ** np.arange(count)[::-1]
+    sizes = reach * shares
     pulses = idle + np.kron(sizes, np.repeat([0, 0, 1, -1 if is_two_way else 0], width))
     commands = np.outer(pulses, np.equal(rig.actuator_names, actuator))
     steps = np.array(list(quanta.values()))
@@ -73,4 +93,4 @@ def send_pulses(device: Device, actuator: str, quanta: Mapping[str, float], larg
     finally:
         recording = device.stop()
     found = answers(recording.rows)
-    return Pulses(sizes[: len(found)], found, recording)
+    return Pulses(sizes[: len(found)], found, recording, width)

@@ -26,7 +26,7 @@ SPREAD = Spread()
 def draw_model(
     parameters: Parameters, uncertainty: float, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Parameters[count, size], and gains[count] on the drive, which stand in where the parameters mean nothing.
+    """Parameters[count, size], and gains[count] on the drive, which stand in for meaningless parameters.
 
     Parameters come from their covariance, and each is off by a share `uncertainty` besides.
     """

@@ -91,6 +91,8 @@ def load_designable(source: PlantSource, rough: Mapping[str, float] | None = Non
         return Designable(
             found.with_parameters(rough or {}) if found.covariance is None else found, None, unexcited
         )
+    if isinstance(found, System) and found.local:
+        return Designable(None, None, unexcited, found.local)
     if isinstance(found, System):
         return Designable(None, Recurrence(found.graph, found.inputs, found.outputs, found.dt_s), unexcited)
     raise no_equations(found.name)

@@ -43,7 +43,10 @@ def diagnose(rig: Rig, channels: Sequence[str], seen: Array, expected: Array | N
     actuators, moved = rig.actuator_names, np.abs(seen) > MOVED_QUANTA
     findings = [
         Finding(
-            "dead", (name,), f"{name} moved no sensor. Check its supply and wires, and the sensors' plugs."
+            "dead",
+            (name,),
+            f"{name} moved no sensor. Check its supply and wires and the sensors' plugs, "
+            "or raise --amplitude.",
         )
         for name, row in zip(actuators, moved, strict=True)
         if not row.any()

@@ -20,7 +20,7 @@ ESTIMATE = "local model"
 
 @dataclass(frozen=True)
 class Curve:
-    """From a command to its drive, both as shares of the largest: ((|u| - dead_band) / (1 - dead_band))^power."""
+    """A drive from a command u, as shares of the largest: ((|u| - dead_band) / (1 - dead_band))^power."""
 
     dead_band: Array
     power: Array

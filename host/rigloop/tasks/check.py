@@ -7,7 +7,7 @@ import numpy as np
 
 from rigloop.link.device import Device
 from rigloop.link.excitation import check_amplitude
-from rigloop.link.pulses import pulse_ticks, send_pulses
+from rigloop.link.pulses import Pulses, send_pulses
 from rigloop.link.recording import Recording
 from rigloop.parts import Scalar
 from rigloop.rig import Rig, RigSource
@@ -116,7 +116,7 @@ def _pulse_each(device: Device, amplitude: float, result: Checked) -> None:
         return
     steps = np.array(list(quanta.values()))
     seen = []
-    sizes = []
+    sent = []
     for name, actuator in rig.actuators.items():
         device.notify(f"Pulsing {name}.")
         pulses = send_pulses(device, name, quanta, amplitude)
@@ -126,7 +126,7 @@ def _pulse_each(device: Device, amplitude: float, result: Checked) -> None:
             raise CheckError(f"{name} could not be pulsed: {pulses.recording.message}", result.as_dict())
         answers = pulses.answers / steps * np.sign(pulses.sizes[-1])
         seen.append(answers[-1])
-        sizes.append(abs(pulses.sizes[-1]))
+        sent.append(pulses)
         directions = (np.sign(seen[-1]) * (np.abs(seen[-1]) > MOVED_QUANTA)).astype(int).tolist()
         band = None
         if actuator.compensation is not None and any(directions):
@@ -136,13 +136,13 @@ def _pulse_each(device: Device, amplitude: float, result: Checked) -> None:
             if band - actuator.compensation > NOTABLE_DEAD_BAND * actuator.full:
                 result.advice.append(f"{table_of(rig, name)}\ndead_band = {band:.2g}")
         result.actuators[name] = {"directions": dict(zip(quanta, directions, strict=True)), "dead_band": band}
-    expected = _expected(rig, list(quanta), sizes)
+    expected = _expected(rig, list(quanta), sent)
     result.findings += diagnose(
         rig, list(quanta), np.array(seen), None if expected is None else expected / steps
     )
 
 
-def _expected(rig: Rig, channels: list[str], sizes: list[float]) -> Array | None:
+def _expected(rig: Rig, channels: list[str], sent: list[Pulses]) -> Array | None:
     """The plant's answers [actuators, channels] to the last pulses."""
     settings = rig.simulation
     if not settings.plant:
@@ -154,13 +154,19 @@ def _expected(rig: Rig, channels: list[str], sizes: list[float]) -> Array | None
     to_plant = {name: conversion(unit, theirs.get(source[name], "")) or SAME for name, unit in ours.items()}
     start = {source[n]: to_plant[n](x) for n, x in rig.start.items() if source.get(n) in motion.state_names}
 
-    def after(command: Array) -> Array:
+    def after(command: Array, ticks: int) -> Array:
         motion.restart(start)
-        return np.array([motion.advance(command) for _ in range(pulse_ticks(rig.rate_hz))][-1])
+        return np.array([motion.advance(command) for _ in range(ticks)][-1])
 
     answers = []
-    for name, size in zip(rig.actuators, sizes, strict=True):
-        command = to_plant[name](size) * np.equal(motion.input_names, source[name])
-        change = dict(zip(motion.output_names, after(command) - after(0 * command), strict=True))
+    for name, pulses in zip(rig.actuators, sent, strict=True):
+        command = to_plant[name](abs(float(pulses.sizes[-1]))) * np.equal(motion.input_names, source[name])
+        change = dict(
+            zip(
+                motion.output_names,
+                after(command, pulses.ticks) - after(0 * command, pulses.ticks),
+                strict=True,
+            )
+        )
         answers.append([change.get(source[each], 0.0) / to_plant[each].gain for each in channels])
     return np.array(answers)

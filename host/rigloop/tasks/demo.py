@@ -20,11 +20,13 @@ from rigloop.tasks.discover import discover
 from rigloop.tasks.flash import flash
 from rigloop.tasks.init import init
 from rigloop.tasks.run import run
+from rigloop.tasks.tune import Tuned, tune
 from rigloop_codegen.errors import CheckError, UserError
 
 RECORDED_S = 15
 HELD_S = 2
 FOLDER = "rigloop-demo"
+ROUGH = "rough.py"  # in the folder of an example that falls
 HALF_TO_TWICE = (
     "cart_mass_kg",
     "pole_mass_kg",
@@ -62,11 +64,7 @@ def demo(
 
     Each step is told to `say` as the command that does it on a real board.
     """
-    if not is_simulated(port):
-        raise UserError(
-            f"The demo runs on a simulated device, such as sim:uno. For {port}, type the commands that "
-            "it prints."
-        )
+    _require_simulated(port)
     began_s = time.monotonic()
     here = Path(folder or _unused_folder())
     log, model, controller, proof = (
@@ -124,6 +122,33 @@ def demo(
     if cause:
         raise CheckError(f"In the last run, {cause}. Its log is {proof}.", dict(result))
     return result
+
+
+def demo_tuning(
+    example: str,
+    folder: PathLike | None = None,
+    *,
+    port: str = "sim:native",
+    seed: int = 0,
+    say: Callable[[str], object] = print,
+) -> Tuned:
+    """Starts an example's folder, and tunes its simulated rig."""
+    _require_simulated(port)
+    here = Path(folder or _unused_folder())
+    say(f"$ {shlex.join(['rigloop', 'init', str(here), '--example', example])}")
+    init(here, example)
+    rough = here / ROUGH if (here / ROUGH).is_file() else None
+    given = ["--model", str(rough)] if rough else []
+    say(f"$ {shlex.join(['rigloop', 'tune', str(here), '--port', port, *given])}")
+    return tune(here, port, output=here / "controller.rlm", model=rough, seed=seed, notify=say)
+
+
+def _require_simulated(port: str) -> None:
+    if not is_simulated(port):
+        raise UserError(
+            f"The demo runs on a simulated device, such as sim:uno. For {port}, type the commands that "
+            "it prints."
+        )
 
 
 def _unused_folder() -> str:

@@ -213,6 +213,8 @@ class Roads:
     ) -> System:
         if settings.method is None:
             settings = settings.model_copy(update={"method": "lqr" if is_swing_up(task) else "lqg"})
+        if settings.integral is None:  # the trial has a load
+            settings = settings.model_copy(update={"integral": True})
         return designed(source, self.rig, task, settings, self.seed, least_success)
 
     def _failure(self) -> CheckError:

@@ -103,8 +103,8 @@ def tune(
         with threadpool_limits(1):
             outcome = roads.take(model, None if controller is None else load(controller))
     except CheckError as error:
-        figures = {"passed": False, "rig_s": diary.seconds, "trips": diary.trips}
-        figures |= {"trials": [trial.as_dict() for trial in roads.trials]}
+        trials = [trial.as_dict() for trial in roads.trials]
+        figures = {"passed": False, "rig_s": diary.seconds, "trips": diary.trips, "trials": trials}
         _conclude(roads, str(error), report)
         raise CheckError(error.args[0], error.details | figures) from error
 

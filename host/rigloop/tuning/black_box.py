@@ -10,7 +10,7 @@ from rigloop.control.lqg.graph import Swappable
 from rigloop.control.lqg.law import Plant
 from rigloop.control.lqg.search import Demands, Found, search
 from rigloop.logs import Log
-from rigloop.loop.task import Task
+from rigloop.loop.task import Task, ranges
 from rigloop.system.local import LocalModel
 from rigloop.tuning.dither import Dither
 from rigloop.tuning.local_fit import LocalFit
@@ -34,7 +34,9 @@ class Plan:
     most_trials: int = 4
     most_trips: int = 8
     slow: float = 1.5  # a trial that takes longer shows a poor model
+    most_penalty: float = 1.0  # of a law's cost, for the demands that it misses
     alarming: float = 0.7  # share of the way to a limit
+    most_holding: float = 0.75  # share of full drive
     glide: float = 0.75  # by which a set-point's way home shrinks in half a limit's look-ahead
     followed_steps: int = 400
     slowest: float = 60.0  # times the longest pulse; a design that expects more has a poor model
@@ -120,7 +122,10 @@ class BlackBox:
         self._fit = LocalFit(
             task, self._firmware.sizes, self.contact.ticks, self._firmware.order, self._firmware.taps
         )
+        ticks = session.tick
         self.found = self._think(PLAN.cautious)
+        if session.tick > 1.25 * ticks:  # a quick rig has shown much more of itself meanwhile
+            self.found = self._think(PLAN.cautious)
 
     def _think(self, demands: Demands) -> Found:
         logs = self.session.logs
@@ -131,7 +136,10 @@ class BlackBox:
             stride = fit.stride
             model = fit(logs)
             before = self.found if stride == fit.stride else None
-            return search(Plant(model, fit.task), model.dynamics(model.dt_s), demands, self._seed, before)
+            plant = Plant(model, fit.task, fit.gates)
+            stronger = _strong_enough(plant) if demands is PLAN.cautious else plant
+            found = search(stronger, stronger.model.dynamics(model.dt_s), demands, self._seed, before)
+            return replace(found, law=replace(found.law, plant=plant))
 
         return self.session.meanwhile(work)
 
@@ -173,12 +181,18 @@ class BlackBox:
             is_last = (
                 self._near_ticks >= needed and not self._is_alarmed
             ) or self._rounds >= PLAN.most_rounds
-            self.found = self._think(self._demands if is_last else PLAN.cautious)
+            self.found = self._sound(self._think(self._demands if is_last else PLAN.cautious), is_last)
             if not near_ticks and self._rounds > 2:
                 refuse_saturation(self.found.law.plant, session, dither.sizes)
             if is_last:
                 session.watch = lambda: None
                 return
+
+    def _sound(self, found: Found, is_last: bool) -> Found:
+        """A law that fails on its own model does not replace one that holds the rig."""
+        if self._steady and not is_last and found.penalty > max(PLAN.most_penalty, self._steady.penalty):
+            return self._steady
+        return found
 
     def _is_near(self, readings: Array) -> Array:
         task = self.task
@@ -282,3 +296,17 @@ class BlackBox:
     def _write(self, tunables: dict[str, Array]) -> None:
         self._edition += 1
         self.session.device.set_tunables(tunables | {"edition": self._edition})
+
+
+def _strong_enough(plant: Plant) -> Plant:
+    """An early model may think the goal out of reach. No run would then settle, and none be the best."""
+    model = plant.model
+    shares = np.maximum(
+        plant.holding / np.maximum(plant.high, 1e-9), plant.holding / np.minimum(plant.low, -1e-9)
+    )
+    factors = np.clip(shares / PLAN.most_holding, 1, 10) ** (1 / model.curve.power)
+    lows, highs = np.array(ranges(model.inputs)) * factors
+    inputs = tuple(
+        replace(each, low=low, high=high) for each, low, high in zip(model.inputs, lows, highs, strict=True)
+    )
+    return replace(plant, model=replace(model, inputs=inputs))

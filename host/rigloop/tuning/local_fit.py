@@ -21,6 +21,7 @@ class Focus:
     steps_a_time_scale: int = 64  # at most; a slower rig is modelled, and controlled, every few ticks
     far_weight: float = 0.03  # of a row far from the goal
     near: float = 0.4  # share of the way from the start
+    gate: float = 6.0  # times the model's one-step error
     most_rows: int = 4000
     most_recordings: int = 5
     spare_taps: float = 0.75  # share of the delay line that the estimate may fill
@@ -38,6 +39,8 @@ class LocalFit:
     taps: int
     has_rest: bool = True
     stride: int = 0
+    gates: Array | None = None  # for a law, once a sensor has shown glitches
+    _has_glitches: bool = False
     _last: Identified | None = None
 
     def __call__(self, logs: Sequence[Log]) -> LocalModel:
@@ -58,6 +61,8 @@ class LocalFit:
                 break
             self.stride *= 2
             self._last = None
+        if self._has_glitches:
+            self.gates = FOCUS.gate * np.sqrt([fit.error for fit in self._last.fits])
         dt_s = self.stride * task.tick_s
         model = self._last.model(
             task.actuators, task.sensors, dt_s, self.sizes, goal, tolerances, min(1, 2 / steps)
@@ -75,7 +80,9 @@ class LocalFit:
                 values = interpolated(stretch.values)
                 steps = len(values) // self.stride
                 commands = values[: steps * self.stride, :m].reshape(steps, self.stride, m).mean(axis=1)
-                readings = without_glitches(values[:, m:])[: steps * self.stride : self.stride]
+                cleaned = without_glitches(values[:, m:])
+                self._has_glitches |= bool((cleaned != values[:, m:]).sum() > 1)
+                readings = cleaned[: steps * self.stride : self.stride]
                 if min(steps, left) >= 8:
                     pieces.append((commands[-left:] / self.sizes, (readings[-left:] - goal) / tolerances))
                     left = max(left - steps, 0)

@@ -30,7 +30,7 @@ def refuse_coarse_sensor(task: Task) -> None:
 
 
 def refuse_saturation(plant: Plant, session: Session, spare: Array) -> None:
-    """If an actuator has long been at the end of its range, and the rig has all but stopped short of the goal.
+    """If an actuator has long been at the end of its range, and the rig has stopped short of the goal.
 
     The model must agree, or it may be only the controller that is wrong.
     """
@@ -60,6 +60,7 @@ def refuse_saturation(plant: Plant, session: Session, spare: Array) -> None:
                 and (last[i] - middle[i]) / (goal - last[i]) < SETTLED_SHARE
             ):
                 raise CheckError(
-                    f"The goal is out of reach: with {actuator.name} at {end:g}, the end of its range, {name} "
-                    f"stays near {last[i]:.4g}, and not {goal:g}. The actuator is too weak, or cannot drive that way."
+                    f"The goal is out of reach: with {actuator.name} at {end:g}, the end of its range, "
+                    f"{name} stays near {last[i]:.4g}, and not {goal:g}. The actuator is too weak, or cannot "
+                    "drive that way."
                 )

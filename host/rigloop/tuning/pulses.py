@@ -20,6 +20,7 @@ class Growth:
     first_height: float = 0.12
     longer: float = 1.5
     higher: float = 1.4
+    largest_rise: float = 0.17
     enough_room: float = 0.1
     enough_way: float = 0.5  # of the way to the goal
     enough_tolerances: float = 10.0
@@ -111,13 +112,15 @@ class Pulser:
                     break
                 name = task.actuators[self._answered].name
                 raise CheckError(
-                    f"{name} does not move {' or '.join(task.goal)}, even at full drive. Check its supply and "
-                    "wires, and the sensors' plugs."
+                    f"{name} does not move {' or '.join(task.goal)}, even at full drive. Check its supply "
+                    "and wires, and the sensors' plugs."
                 )
             pace = 0.5 if watch.progress > 0.4 else 1
             self._ticks *= GROWTH.longer**pace
             self._height = (
-                self._height / GROWTH.higher if was_cut else min(self._height * GROWTH.higher**pace, 1)
+                self._height / GROWTH.higher
+                if was_cut
+                else min(self._height * GROWTH.higher**pace, self._height + GROWTH.largest_rise, 1)
             )
             way = -way if is_two_way else 1
         if is_two_way and watch.progress < 2:  # the mirror image takes an integrating rig back
@@ -140,13 +143,17 @@ def _doublet(session: Session, watch: "_Watch", level: Array, ticks: int) -> boo
 
 
 def _hump(session: Session, watch: "_Watch", level: Array, ticks: int) -> bool:
-    """A pulse that falls by halves, since a sudden drop can look like a run towards a limit."""
+    """A pulse that fades, since a sudden drop can look like a run towards a limit."""
     session.add(level)
     was_cut = session.advance(ticks, watch.look)
-    for share in (0.5, 0.25, 0) if watch.has_answer else (0.5,):
+    shares = [0.5, 0.25, 0] if watch.has_answer else [0.5]
+    step_ticks = ticks / 3
+    if watch.has_answer and ticks < watch.lookahead_ticks:  # the rig answers within a limit's look-ahead
+        shares = [0.7, 0.5, 0.35]
+        step_ticks = watch.lookahead_ticks / 2
+    for share in shares:
         session.add(share * level)
-        is_quick = watch.has_answer and ticks < watch.lookahead_ticks / 3
-        session.advance(watch.lookahead_ticks / 2 if is_quick else ticks / 3)
+        session.advance(step_ticks)
         was_cut |= watch.look()
     return was_cut
 

@@ -54,8 +54,9 @@ class Trial:
         if self.fault:
             return f"From {start}, {self.fault}."
         return (
-            f"From {start} it settled in {self.settling_s:.3g} s, and after a load of {RULES.load:.0%} of the "
-            f"range in {self.recovery_s:.3g} s. Its commands then varied by {self.chatter:.1%} of their range."
+            f"From {start} it settled in {self.settling_s:.3g} s, and after a load of {RULES.load:.0%} of "
+            f"the range in {self.recovery_s:.3g} s. Its commands then varied by {self.chatter:.1%} of their "
+            "range."
         )
 
 
@@ -64,20 +65,20 @@ def try_out(session: Session, expected_ticks: float) -> Trial:
     task = session.task
     session.quieten()
     start = {}
-    times_s = []
+    times_s: list[float | None] = [None, None]
     chatter = 0.0
     try:
         session.advance(1)
         start = {name: float(session.readings[task.names.index(name)]) for name in task.goal}
-        for when in ("", " after a load"):
+        for k, when in enumerate(("", " after a load")):
             phase = _Phase(session, expected_ticks)
             if fault := phase.run():
-                return Trial(start, *times_s, fault=fault + when)
-            times_s.append(phase.settled_ticks * task.tick_s)
+                return Trial(start, times_s[0], fault=fault + when)
+            times_s[k] = phase.settled_ticks * task.tick_s
             chatter = max(chatter, phase.chatter)
             session.add(load_on(phase.holding, task.actuators, RULES.load))
     except LimitError as limit:
-        return Trial(start, *times_s, fault=f"{limit} reached its limit")
+        return Trial(start, times_s[0], fault=f"{limit} reached its limit")
     finally:
         session.quieten()
     return Trial(start, times_s[0], times_s[1], chatter)

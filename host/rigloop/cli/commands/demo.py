@@ -1,4 +1,5 @@
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,18 +11,22 @@ from rigloop.cli.output import emit
 
 def command(
     folder: Annotated[Path | None, Argument(help="A new folder. Default: rigloop-demo.")] = None,
-    port: Annotated[str, Option(help="sim:uno, sim:mega, sim:m4 or sim:native.")] = "sim:uno",
+    example: Annotated[str | None, Option(help="Tune this example of `init`, such as heater.")] = None,
+    port: Annotated[str | None, Option(help="sim:uno, sim:mega, sim:m4 or sim:native.")] = None,
     seed: Annotated[int, Option(min=0, help="Draws the cart-pole.")] = 0,
     report: Annotated[bool, Option(help="Write report.html, with plots and an animation.")] = True,
     as_json: Json = False,
 ) -> None:
-    """From an unknown cart-pole to a swing-up on an emulated Uno."""
-    from rigloop.tasks.demo import demo
+    """From an unknown cart-pole to a swing-up on an emulated Uno; or tune an example."""
+    from rigloop.tasks.demo import demo, demo_tuning
 
     stream = sys.stderr if as_json else sys.stdout
-    result = demo(
-        folder, port=port, seed=seed, report=report, say=lambda text: print(text, file=stream, flush=True)
-    )
+    say = partial(print, file=stream, flush=True)
+    if example:
+        tuned = demo_tuning(example, folder, port=port or "sim:native", seed=seed, say=say)
+        emit(tuned.as_dict(), f"\n{tuned}\nSee {tuned.folder}", as_json)
+        return
+    result = demo(folder, port=port or "sim:uno", seed=seed, report=report, say=say)
     text = (
         f"\nThe pole is upright, from {result['recorded_s']} s of data and with "
         f"{result['missed_ticks']} missed ticks, "

@@ -11,9 +11,7 @@ def command(
     folder: Annotated[Path, Argument(help="The folder to start.")],
     example: Annotated[
         str,
-        Option(
-            help="cartpole, pendulum, double-pendulum, pilco-cartpole, unicycle, dc-motor, balancer, furuta"
-        ),
+        Option(help="Such as heater, dc-motor, cartpole or balancer. A wrong name lists them all."),
     ] = "cartpole",
     as_json: options.Json = False,
 ) -> None:

@@ -19,6 +19,7 @@ from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array
 
 Map = Callable[[Node], Node]
+NO_GATE = 1e30
 LONGEST_STRIDE = 2**16
 
 
@@ -36,6 +37,7 @@ class _Terms:
     high: Node | Array
     dead_band: Node | Array
     inverse_power: Node | Array
+    gates: Node | Array | None
 
 
 def _in_tolerances(task: Task, names: list[str], values: Node) -> Node:
@@ -43,8 +45,10 @@ def _in_tolerances(task: Task, names: list[str], values: Node) -> Node:
     return (values - [goal.get(name, 0.0) for name in names]) * [1 / task.tolerance(name) for name in names]
 
 
-def _step(task: Task, terms: _Terms, y: Node, z: Node, past: Node, eased: Node) -> tuple[Node, list[Node]]:
-    """The commands as shares of the largest, and the next z, past drives and eased set-points."""
+def _step(
+    task: Task, terms: _Terms, y: Node, z: Node, past: Node, eased: Node, was_far: Node
+) -> tuple[Node, list[Node]]:
+    """The commands as shares of the largest, and the next z, past drives, eased set-points and surprises."""
     m = terms.low.size
     n = z.size - m - y.size
     setpoints = _in_tolerances(task, list(task.goal), ops.tunable(SETPOINT, list(task.goal.values())))
@@ -52,11 +56,16 @@ def _step(task: Task, terms: _Terms, y: Node, z: Node, past: Node, eased: Node) 
     first = first + terms.easing * (setpoints - first)
     second = second + terms.easing * (first - second)
 
-    estimate = z + terms.observer(y - terms.output(z[:n]) - z[n + m :])
+    innovation = y - terms.output(z[:n]) - z[n + m :]
+    is_far = ops.constant(np.zeros(y.size))
+    if terms.gates is not None:
+        is_far = abs(innovation) > terms.gates
+        innovation = ops.select(is_far > was_far, 0, innovation)
+    estimate = z + terms.observer(innovation)
     drives = ops.clip(terms.gain(ops.concat([estimate, past, second, 1])), terms.low, terms.high)
     line = ops.concat([drives, past])
     x = estimate[:n] + terms.change(ops.concat([estimate[:n], terms.acting(line) + estimate[n : n + m]]))
-    following = [ops.concat([x, estimate[n:]]), line[:-m], ops.concat([first, second])]
+    following = [ops.concat([x, estimate[n:]]), line[:-m], ops.concat([first, second]), is_far]
     return command_for(drives, terms.dead_band, terms.inverse_power), following
 
 
@@ -78,6 +87,7 @@ def law_graph(law: Law, *, is_searched: bool = False) -> Graph:
         plant.high,
         model.curve.dead_band,
         1 / model.curve.power,
+        plant.gates,
     )
     readings = ops.input("sensors", len(model.outputs))
     y = _in_tolerances(plant.task, plant.task.names, readings)
@@ -85,10 +95,11 @@ def law_graph(law: Law, *, is_searched: bool = False) -> Graph:
     z = ops.state("estimate", np.zeros(len(law.observer)))
     past = ops.state("past drives", np.zeros(m * plant.taps))
     eased = ops.state("eased set-points", np.zeros(2 * len(plant.steered)))
+    was_far = ops.state("was far", np.zeros(y.size))
     first = sparse_product(plant.at_rest, ops.concat([y, 1]))
     now = ops.select(started, ops.concat([z, eased]), ops.concat([first, y[plant.steered * 2]]))
-    shares, following = _step(plant.task, terms, y, now[: z.size], past, now[z.size :])
-    updates = {started: ops.constant(1), **dict(zip([z, past, eased], following, strict=True))}
+    shares, following = _step(plant.task, terms, y, now[: z.size], past, now[z.size :], was_far)
+    updates = {started: ops.constant(1), **dict(zip([z, past, eased, was_far], following, strict=True))}
     return Graph([readings], {"actuators": shares * model.sizes}, updates)
 
 
@@ -118,6 +129,7 @@ class Swappable:
         shapes |= dict.fromkeys(["pace", "delay", "easing", "edition"], (1,))
         return {name: np.zeros(shape) for name, shape in shapes.items()} | {
             "inverse power": np.ones(m),
+            "gates": np.full(p, NO_GATE),
             "per stride": np.ones(1),
         }
 
@@ -140,16 +152,16 @@ class Swappable:
             live["observer"].__matmul__,
             live["gain"].__matmul__,
             lambda line: ops.interpolate(line, live["delay"], m),
-            *(live[name] for name in ("easing", "low", "high", "dead band", "inverse power")),
+            *(live[name] for name in ("easing", "low", "high", "dead band", "inverse power", "gates")),
         )
         readings = ops.input("sensors", p)
-        sizes = [n + m + p, self.taps * m, 2 * len(task.goal)]
+        sizes = [n + m + p, self.taps * m, 2 * len(task.goal), p]
         memory = ops.state("memory", np.zeros(sum(sizes)))
         held = ops.state("held", np.zeros(m))
         edition = ops.state("last edition", -1)
         tick = ops.state("tick", 0)
         z, drives, setpoints = ops.split(live["restart"], [sizes[0], m, len(task.goal)])
-        restart = ops.concat([z, ops.tile(drives, self.taps), setpoints, setpoints])
+        restart = ops.concat([z, ops.tile(drives, self.taps), setpoints, setpoints, np.ones(p)])
         now = ops.select(ops.equal(edition, live["edition"]), memory, restart)
         y = _in_tolerances(task, task.names, readings)
         shares, following = _step(task, terms, y, *ops.split(now, sizes))
@@ -168,7 +180,7 @@ class Swappable:
         )
 
     def tunables(self, law: Law, z: Array, drives: Array, readings: Array) -> dict[str, Array]:
-        """The law, started from this state and these past drives. Its set-points ease in from the readings."""
+        """The law, from this state and these past drives. Its set-points ease in from the readings."""
         plant = law.plant
         model = plant.model
         p = len(self.task.sensors)
@@ -192,6 +204,7 @@ class Swappable:
             "pace": np.delete(plant.change, firsts, axis=1).max(initial=0, keepdims=True),
             "delay": np.array(model.delay),
             "easing": law.easing,
+            "gates": np.full(p, NO_GATE) if plant.gates is None else plant.gates,
             "low": plant.low,
             "high": plant.high,
             "dead band": model.curve.dead_band,

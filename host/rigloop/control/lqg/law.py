@@ -118,6 +118,9 @@ class Plant:
 
     model: LocalModel
     task: Task  # with the model's outputs as its sensors
+    gates: Array | None = (
+        None  # in tolerances: a lone reading that is further from its prediction is a glitch
+    )
 
     @cached_property
     def kept(self) -> Array:
@@ -129,7 +132,7 @@ class Plant:
 
     @cached_property
     def change(self) -> Array:
-        return self.model.change[np.ix_(self.kept, self.kept)]
+        return np.asarray(self.model.change[np.ix_(self.kept, self.kept)])
 
     @cached_property
     def drive(self) -> Array:
@@ -155,7 +158,7 @@ class Plant:
 
     @cached_property
     def noise(self) -> Array:
-        return np.array([sensor.deviation for sensor in self.task.sensors]) / self.tolerances
+        return np.asarray([sensor.deviation for sensor in self.task.sensors] / self.tolerances)
 
     @property
     def low(self) -> Array:

@@ -1,4 +1,4 @@
-"""Chooses a law's numbers by trying them: from the start and against a load, on plants that may be the rig."""
+"""Chooses a law's numbers by trying them: from the start and against a load, on each plausible plant."""
 
 from dataclasses import dataclass, replace
 
@@ -24,10 +24,11 @@ from rigloop_codegen.operations import Array
 @dataclass(frozen=True)
 class Demands:
     peak: float = 1.45  # of |S - 1/2|; 1.5 is a gain margin of 2 either way
-    noise: float = 0.04  # RMS drive from the sensors, as a share of its range
+    noise: float = 0.036  # RMS drive from the sensors, as a share of its range
     gain: float = 1.35  # by which the rig's may be off, either way
     lateness: float = 0.15  # share by which its delay may be longer, beyond half a sample
     load: float = 0.1  # share of the range
+    jolt: float = 0.25  # share of the way to the goal, by which one run's outputs jump with the load
     band: float = 0.7  # tolerances, within which a run counts as settled
     room: float = 0.6  # share of the way to a limit that a run may take
     uncertainty: float = 0.0  # of each parameter, beyond the model's own covariance
@@ -42,12 +43,15 @@ class Evolution:
     parents: int = 4
     first_spread: float = 0.7
     narrowing: float = 0.85
+    modesty: float = 0.06  # on the logarithm of the control's bandwidth, so that ties go to lower gains
     horizon: float = 2.5  # times the best settling so far
     most_steps: int = 2000
 
 
 EVOLUTION = Evolution()
 VARIANTS = 8  # plants that each candidate meets
+JOLTED = 3
+CALMER = np.array([-0.3, 0, -0.3, -0.3, -0.3, 0])  # a step of the knobs' logarithms
 SEARCHED = ("easing", "gain", "observer")
 
 
@@ -57,6 +61,11 @@ class Found:
     knobs: Array  # their logarithms
     settling_steps: float  # on a typical plant
     cost: float
+
+    @property
+    def penalty(self) -> float:
+        """The part of the cost that comes from missed demands, and from the worst plants."""
+        return self.cost - float(np.log(self.settling_steps))
 
 
 def load_on(commands: Array, actuators: tuple[Channel, ...], share: float) -> Array:
@@ -71,20 +80,14 @@ def search(plant: Plant, truth: Dynamics, demands: Demands, seed: int, before: F
     rng = np.random.default_rng(seed)
     knobs = _first_guesses(plant, rng)
     if before:
-        knobs[: EVOLUTION.parents] = before.knobs + 0.3 * np.arange(EVOLUTION.parents)[:, None] * [
-            -1,
-            0,
-            -1,
-            -1,
-            -1,
-            0,
-        ]
+        knobs[: EVOLUTION.parents] = before.knobs + np.outer(range(EVOLUTION.parents), CALMER)
     ordeal = _Ordeal(plant.laws(Knobs(*np.exp(knobs[:1].T)))[0], truth, demands, rng)
     steps = min(round(3 * before.settling_steps), EVOLUTION.most_steps) if before else _first_horizon(plant)
     spread = EVOLUTION.first_spread
     for _ in range(EVOLUTION.generations):
         laws = plant.laws(Knobs(*np.exp(knobs.T)))
         costs, settling = ordeal.judge(laws, steps)
+        costs += EVOLUTION.modesty * knobs[:, 0]
         order = np.argsort(costs)
         found = Found(laws[order[0]], knobs[order[0]], float(settling[order[0]]), float(costs[order[0]]))
         steps = int(np.clip(EVOLUTION.horizon * found.settling_steps + 20, steps / 3, EVOLUTION.most_steps))
@@ -123,7 +126,12 @@ class _Ordeal:
         self._demands = demands
         drives = ops.constant(plant.holding.clip(plant.low, plant.high))
         holding = model.sizes * command_for(drives, model.curve.dead_band, 1 / model.curve.power).data
-        loaded = _with_load(truth, holding, load_on(holding, model.inputs, demands.load))
+        loaded = _with_load(
+            truth.measuring(task.names),
+            holding,
+            load_on(holding, model.inputs, demands.load),
+            _jolt(plant, demands),
+        )
         lateness = 0.5 + demands.lateness * model.delay
         controller = System(law_graph(law, is_searched=True), task.sensors, model.inputs, model.dt_s)
         loop = closed.close(loaded, task.sensors, controller, lateness)
@@ -143,12 +151,13 @@ class _Ordeal:
         mixed = np.resize([1, -1], m) * 0.6
         powers = np.array([np.zeros(m), np.ones(m), -np.ones(m), mixed, -mixed, *np.zeros((VARIANTS - 5, m))])
         self._parameters = draw_model(truth.parameters, demands.uncertainty, VARIANTS, rng)[0]
-        self._parameters[:3] = truth.parameters.values
+        self._parameters[: JOLTED + 1] = truth.parameters.values
         if truth.parameters.draws is not None:
             self._parameters[-1] = truth.parameters.draws[:2][-1]
         self._states = np.tile(self._tape.graph.initial_state, (VARIANTS, 1))
         self._clock = self._places[closed.TRUTH].stop - 1
-        self._states[:, self._clock - m : self._clock] = demands.gain**powers
+        self._states[:, self._clock - m - 1 : self._clock - 1] = demands.gain**powers
+        self._states[JOLTED, self._clock - 1] = 1
         self._states[1, self._places[closed.LATENESS]] = lateness
 
     def judge(self, laws: Law, steps: int) -> tuple[Array, Array]:
@@ -183,13 +192,11 @@ class _Ordeal:
         peaks, noise = laws.peaks_and_noise()
         costs += 4 * _excess(peaks, demands.peak) + 2 * _excess(noise, demands.noise)
         costs += _excess(chatter, 1.5 * demands.noise).mean(axis=1)
-        costs += 2 * np.minimum(_excess(self._reach(outputs), demands.room), 2).reshape(count, VARIANTS).mean(
-            axis=1
-        )
+        overreach = np.minimum(_excess(self._reach(outputs), demands.room), 2)
+        costs += 2 * overreach.reshape(count, VARIANTS).mean(axis=1)
         if closed.AT_LIMIT in self._places:
-            costs += 2 * run.state[:, self._places[closed.AT_LIMIT]].any(axis=1).reshape(
-                count, VARIANTS
-            ).mean(axis=1)
+            trips = run.state[:, self._places[closed.AT_LIMIT]].any(axis=1).reshape(count, VARIANTS)
+            costs += 2 * np.delete(trips, JOLTED, axis=1).mean(axis=1)  # a jump looks like great speed
         return np.nan_to_num(costs, nan=np.inf), typical
 
     def _reach(self, outputs: Array) -> Array:
@@ -215,19 +222,30 @@ def _settling(errors: Array) -> Array:
     return np.asarray((1 + outside.sum(axis=1)) * (1 + np.log(np.maximum(tail, 1))))
 
 
-def _with_load(dynamics: Dynamics, holding: Array, load: Array) -> Dynamics:
-    """With further states: each command's gain about `holding`, and a clock at whose 0 the load comes on."""
+def _jolt(plant: Plant, demands: Demands) -> Array:
+    """A jump of the outputs that the drives can undo. It shows up a law that bears only small errors."""
+    n = len(plant.change)
+    goals = len(plant.steered)
+    ways = ((plant.task.vector(plant.task.start) - plant.goal) / plant.tolerances)[plant.steered]
+    moved = plant.output @ plant.target[:n, -1 - goals : -1] @ (demands.jolt * ways)
+    return np.asarray(moved * plant.tolerances * np.isin(np.arange(len(moved)), plant.steered))
+
+
+def _with_load(dynamics: Dynamics, holding: Array, load: Array, jolt: Array) -> Dynamics:
+    """With further states: each command's gain about `holding`, the share of the jolt that this run gets,
+    and a clock at whose 0 the load and the jolt come.
+    """
     n = len(dynamics.states)
 
     def step(x: Node, u: Node) -> Node:
-        acting = holding + x[n:-1] * (u - holding) + ops.select(x[-1] < 0, 0, load)
+        acting = holding + x[n:-2] * (u - holding) + ops.select(x[-1] < 0, 0, load)
         return ops.concat([dynamics.step(x[:n], acting), x[n:-1], x[-1] + 1])
 
-    added = [*(Channel(f"gain of {name}") for name in dynamics.input_names), Channel("clock")]
+    added = [*(f"gain of {name}" for name in dynamics.input_names), "jolt", "clock"]
     return replace(
         dynamics,
         step=step,
-        measure=lambda x, u: dynamics.measure(x[:n], u),
-        states=(*dynamics.states, *added),
-        default_state=np.r_[dynamics.default_state, np.ones(len(holding)), 0],
+        measure=lambda x, u: dynamics.measure(x[:n], u) + ops.select(x[-1] < 0, 0, x[-2]) * jolt,
+        states=(*dynamics.states, *map(Channel, added)),
+        default_state=np.r_[dynamics.default_state, np.ones(len(holding)), 0, 0],
     )

@@ -73,7 +73,7 @@ class Identified:
             for each in (fit, rival):
                 choices += [(each, values) for values in each.draws(SELECTION.draws // 2, rng)]
             blocks.append([_rows(*choice, first, order, firsts, sum(orders), pace) for choice in choices])
-        matrices = np.concatenate(blocks, axis=1)
+        matrices: Array = np.concatenate(blocks, axis=1)
         picks = np.eye(sum(orders))[firsts]
 
         # M x + B v + c = 0 must hold; then the outputs should be 0; and last the drives near their mean.

@@ -1,0 +1,14 @@
+"""The simulated magnet."""
+
+from rigloop import plant_from_equations
+
+plant = plant_from_equations(
+    {
+        "gap": "speed",
+        "speed": "9.81 - pull*current**2/(gap + 0.006)**2",
+        "current": "(coil - current)/coil_lag_s",
+    },
+    inputs=["coil"],
+    parameters={"pull": 0.024, "coil_lag_s": 0.0035},
+    max_step_s=0.001,
+)
