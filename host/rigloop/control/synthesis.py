@@ -42,7 +42,9 @@ def synthesise(
     source: Designable, task: Task, settings: Settings, seed: int, progress: Callable[[float], None]
 ) -> tuple[System, Candidate, Setup]:
     """The first candidate that is robust against the model, or else the best of them."""
-    settings = settings.model_copy(update={"method": settings.method or ("lqg" if source.local else "lqr")})
+    has_lqr_settings = settings.weights or settings.integral is not None
+    usual = "lqg" if source.local and not has_lqr_settings else "lqr"
+    settings = settings.model_copy(update={"method": settings.method or usual})
     method = find_method(settings.method or "")
     setup = setup_for(source, task, settings)
     tried: list[tuple[System, Candidate]] = []

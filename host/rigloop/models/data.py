@@ -11,6 +11,7 @@ import numpy as np
 from rigloop.logs import Log
 from rigloop.logs.log import require_step
 from rigloop.logs.lost_rows import even_stretches, reconstructed
+from rigloop.models.glitches import WILD, without_glitches
 from rigloop.models.training import Piece
 from rigloop.system import Channel
 from rigloop.system.calibration import calibration_rows
@@ -82,6 +83,8 @@ class Data:
         if not tables:
             raise UserError(f"{logs[0].source} has no row with all of {', '.join(names)}. Check its gaps.")
         pieces = [Piece(*map(np.ascontiguousarray, np.hsplit(table, [len(inputs)]))) for table in tables]
+        if timed:  # a lone pulse of an input may be real, and rows without a time have no neighbours
+            pieces = [Piece(u, without_glitches(y, WILD)) for u, y in pieces]
         channels = [tuple(map(logs[0].channel, group)) for group in (inputs, outputs)]
         return Data(pieces, channels[0], channels[1], timed[0].dt_s if timed else None)
 

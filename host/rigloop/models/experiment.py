@@ -13,12 +13,13 @@ FEWEST_ROWS = 25 * LAGS
 FEEDBACK_SHARE = 0.8  # of an input's surprise, below which the outputs' noise has explained some of it
 EXACT_SHARE = 0.03  # of it, below which the outputs have explained it all
 CONTROLLER_LAGS = 3
+LEVEL = 10.0  # deviations from 0
 SINE_POWER = 0.998  # share of the input's power in one line
 SINE_BINS = 3  # on each side of that line, which a Hann window fills
 
 
 def is_under_feedback(data: Data) -> bool:
-    """Whether the outputs' surprises reach a later input, which in an open loop they cannot."""
+    """Whether the outputs' surprises reach the inputs, which in an open loop they cannot."""
     u, y = _longest(data)
     if len(u) < FEWEST_ROWS:
         return False
@@ -26,18 +27,33 @@ def is_under_feedback(data: Data) -> bool:
     own_past = _past(u, 2 * LAGS)
     alone = _typical_miss(u[2 * LAGS :], own_past)
     helped = _typical_miss(u[2 * LAGS :], np.hstack([own_past, _past(surprises, LAGS)]))
-    return bool(((helped < FEEDBACK_SHARE * alone) & (alone > 1e-6)).any())
+    return (
+        bool(((helped < FEEDBACK_SHARE * alone) & (alone > 1e-6)).any())
+        or _unexplained(data) < FEEDBACK_SHARE
+    )
 
 
 def is_only_feedback(data: Data) -> bool:
     """Whether the inputs are a short, exact function of the outputs. A fit is then its inverse."""
+    return _unexplained(data) < EXACT_SHARE
+
+
+def _unexplained(data: Data) -> float:
+    """The share of the inputs' surprise that a controller of the present outputs leaves.
+
+    A plant that answers at once looks the same, so the outputs must also look regulated: the inputs oppose
+    them, or they stay close to a level.
+    """
     u, y = _longest(data)
-    if len(u) < FEWEST_ROWS:
-        return False
+    opposes = (np.diff(u, axis=0).T @ np.diff(y, axis=0) < 0).any(axis=1).all()
+    is_level = (np.abs(data.output_scale.mean) > LEVEL * data.output_scale.deviation).all()
+    if len(u) < FEWEST_ROWS or not (opposes or is_level):
+        return 1.0
     lags = CONTROLLER_LAGS
-    alone = _residuals(u[lags:], _past(u, lags)).std(axis=0)
-    helped = _residuals(u[lags:], np.hstack([_past(u, lags), _past(y, lags), y[lags:]])).std(axis=0)
-    return bool((helped < EXACT_SHARE * alone).all())
+    past = np.hstack([_past(u, lags), _past(y, lags)])
+    alone = _residuals(u[lags:], past).std(axis=0)
+    helped = _residuals(u[lags:], np.hstack([past, y[lags:]])).std(axis=0)
+    return float(np.max((helped + 1e-9) / (alone + 1e-9)))
 
 
 def is_single_sine(data: Data) -> bool:

@@ -21,6 +21,7 @@ from rigloop.models.search import Candidate, Tournament, search_all, search_fami
 from rigloop.models.settings import Settings
 from rigloop.system import System
 from rigloop.system.records import Validation
+from rigloop.tasks.fit_local import ARMAX, LocalRival, refuse_undetermined
 from rigloop.tasks.progress import progress_bar
 from rigloop_codegen.errors import CheckError, UserError, suggest
 
@@ -110,6 +111,27 @@ def fit(
             deployed(system), str(board), rate_hz=rate_hz, precision=precision, max_rows=VERIFIED_ROWS
         ).as_dict()
 
+    def finished(system: System) -> System:
+        info = {**system.info, "provenance": _provenance(recordings, data, settings)}
+        if future := [text for text in recordings[0].formulas(system.input_names) if reads_future(text)]:
+            reason = f"The model reads future samples ({', '.join(future)}), which a device lacks."
+            system = replace(system, not_exportable=reason)
+            info["not_exportable"] = reason
+        sources = tuple(recordings[0].sources(system.input_names + system.output_names))
+        system = deployed(replace(system, info=info, sources=sources))
+        if output:
+            system.save(output)
+        if report:
+            from rigloop.report.fit import fit_page
+
+            fit_page(system).save(report)
+        return system
+
+    refuse_undetermined(raw, model)
+    rival = LocalRival(data, model, is_plain=not (board or conditioning))
+    if rival.is_only_answer:
+        return finished(rival.system())
+
     budget = budget or (AUTO_BUDGET_S if model == "auto" else math.inf)
     with progress_bar("Fitting") as progress:
         parallel = model == "auto" and budget >= PARALLEL_BUDGET_S
@@ -125,6 +147,8 @@ def fit(
         ]
         if not eligible:
             raise tournament.failure or UserError("No model stays bounded on these rows. Record for longer.")
+        if rival.beats(eligible[0].score):
+            return finished(rival.system())
         began = time.time()
         best = _best_on_board(eligible, check) if board else eligible[0]
         tournament.deadline += time.time() - began  # builds are not charged to the budget
@@ -132,23 +156,11 @@ def fit(
     if not np.isfinite(system.graph.parameter_values).all():
         raise UserError(f"{best.recipe} did not converge. Try another --model, or a larger --penalty.")
 
-    info = {
-        **system.info,
-        **_assessment(tournament, best),
-        "provenance": _provenance(recordings, data, settings),
-    }
+    info = {**system.info, **_assessment(tournament, best)}
     if board:
         info["board"] = check(system)
-    if future := [text for text in recordings[0].formulas(system.input_names) if reads_future(text)]:
-        reason = f"The model reads future samples ({', '.join(future)}), which a device lacks."
-        system = replace(system, not_exportable=reason)
-        info["not_exportable"] = reason
     widths = {float(level): tuple(each) for level, each in info["intervals"].items()}
-    system = replace(
-        system,
-        sources=tuple(recordings[0].sources(system.input_names + system.output_names)),
-        validation=Validation(data.warmup_rows * decimate, widths),
-    )
+    system = replace(system, validation=Validation(data.warmup_rows * decimate, widths))
     shown = slice(PLOTTED_ROWS)
     starts = np.cumsum([len(b.piece.inputs) - b.lead for _, blocks in tournament.folds for b in blocks])[:-1]
     held_out = {
@@ -156,21 +168,15 @@ def fit(
         "held_out_errors": best.errors[shown],
         "held_out_starts": starts[starts < PLOTTED_ROWS],
     }
-    system = deployed(replace(system, info=info, arrays={**system.arrays, **held_out}))
-    if output:
-        system.save(output)
-    if report:
-        from rigloop.report.fit import fit_page
-
-        fit_page(system).save(report)
-    return system
+    system = replace(system, info=info, arrays={**system.arrays, **held_out})
+    return finished(rival.beside(system, best.score))
 
 
 def _check_settings(model: str, settings: Settings) -> None:
-    if model != "auto" and model not in FAMILIES:
-        raise UserError(f"There is no model {model!r}. {suggest(model, ['auto', *FAMILIES])}")
+    if model not in ("auto", ARMAX, *FAMILIES):
+        raise UserError(f"There is no model {model!r}. {suggest(model, ['auto', ARMAX, *FAMILIES])}")
     for name in settings.given():
-        if model == "auto" or name not in FAMILIES[model].settings.split():
+        if model not in FAMILIES or name not in FAMILIES[model].settings.split():
             takers = ", ".join(kind for kind, family in FAMILIES.items() if name in family.settings.split())
             raise UserError(f"--{name.replace('_', '-')} is not a setting of {model}. Use --model {takers}.")
     if model == "nlss" and len(settings.layers or ()) > 1:

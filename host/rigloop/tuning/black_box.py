@@ -233,14 +233,7 @@ class BlackBox:
             if trial.passed and not (was_slow and len(self.trials) == 1):
                 return
             if not trial.passed:
-                old = self._demands
-                self._demands = replace(
-                    old,
-                    peak=1 + 0.7 * (old.peak - 1),
-                    gain=1.15 * old.gain,
-                    noise=0.7 * old.noise,
-                    room=0.8 * old.room,
-                )
+                self._demands = self._demands.stricter()
             if session.diary.trips > trips:
                 raise LimitError
             if len(self.trials) < PLAN.most_trials:
@@ -259,10 +252,9 @@ class BlackBox:
         away = session.readings - start
         ticks = self._ticks(self.found)
         lookahead = max(sensor.lookahead_s for sensor in task.sensors) / task.tick_s
-        for share in PLAN.glide ** np.arange(1, 12) if ticks < 10 * lookahead else ():
+        for share in PLAN.glide ** np.arange(1, 12) if ticks < 10 * lookahead else [0]:
             session.aim(dict(zip(task.names, (start + share * away).tolist(), strict=True)))
             session.advance(lookahead / 2)
-        session.aim(task.start)
         ways = np.abs(task.vector({**task.start, **task.goal}) - start)
         widths = np.maximum(PLAN.returned * ways, [3 * task.tolerance(name) for name in task.names])
         has_goal = np.isin(task.names, list(task.goal))

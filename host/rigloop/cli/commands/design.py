@@ -12,7 +12,9 @@ def command(
     model: Annotated[str, Argument(help="A model file, a plant's Python file, or a built-in plant's name.")],
     rig: Annotated[Path, Option(help="A rig.toml, or the folder that holds it.")],
     output: Output,
-    method: Annotated[str | None, Option(help="lqr (default) or pid.")] = None,
+    method: Annotated[
+        str | None, Option(help="lqr, lqg or pid. Default: the one that suits the model.")
+    ] = None,
     integral: Annotated[
         bool | None, Option(help="Integral action in LQR. Default: for stable plants.")
     ] = None,

@@ -33,6 +33,17 @@ class Demands:
     room: float = 0.6  # share of the way to a limit that a run may take
     uncertainty: float = 0.0  # of each parameter, beyond the model's own covariance
 
+    def stricter(self) -> "Demands":
+        """After a law that met these has failed."""
+        return replace(
+            self,
+            peak=1 + 0.7 * (self.peak - 1),
+            gain=1.15 * self.gain,
+            noise=0.7 * self.noise,
+            band=0.8 * self.band,
+            room=0.8 * self.room,
+        )
+
 
 @dataclass(frozen=True)
 class Evolution:

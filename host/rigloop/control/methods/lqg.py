@@ -27,10 +27,10 @@ def candidates(setup: Setup, seed: int) -> Iterator[Candidate]:
     if np.abs(1 + np.linalg.eigvals(local.change)).max() > 1 + 1e-3:
         demands = replace(demands, peak=UNSTABLE_PEAK, gain=1.2)
     found = None
-    for _ in range(3):
+    for _ in range(4):
         found = search(plant, truth, demands, seed, found)
         yield candidate_of(found)
-        demands = replace(demands, peak=1 + 0.7 * (demands.peak - 1), gain=1.15 * demands.gain)
+        demands = demands.stricter()
 
 
 def candidate_of(found: Found) -> Candidate:

@@ -16,13 +16,12 @@ class Selection:
     """A score is rows log(error) plus a price for each number, as in Schwarz's criterion."""
 
     price: float = 5.0
-    instability: float = (
-        0.7  # the price, a row, of a mode that grows in a time scale, where the rig is known to rest
-    )
+    instability: float = 0.7  # a row, for a mode that grows in a time scale, where the rig is known to rest
     patience: int = 2  # orders in a row that do no better
     rows_a_number: int = 5
     close_rival: float = 12.0  # a higher order that scores within this much may be the true one
     draws: int = 24
+    tamings: int = 4  # times that a draw which grows is taken half way back
     noise_floor: float = 0.6  # of a sensor's noise: a smaller error has fitted that noise
     delays: int = 14  # in each pass of the search for it
 
@@ -73,7 +72,7 @@ class Identified:
             for each in (fit, rival):
                 choices += [(each, values) for values in each.draws(SELECTION.draws // 2, rng)]
             blocks.append([_rows(*choice, first, order, firsts, sum(orders), pace) for choice in choices])
-        matrices: Array = np.concatenate(blocks, axis=1)
+        matrices = _tamed(np.concatenate(blocks, axis=1))
         picks = np.eye(sum(orders))[firsts]
 
         # M x + B v + c = 0 must hold; then the outputs should be 0; and last the drives near their mean.
@@ -96,6 +95,18 @@ class Identified:
             self.fits[0].curve,
             self.fits[0].delay,
         )
+
+
+def _tamed(matrices: Array) -> Array:
+    """A pole that a zero hides is free in a draw, but the log would have shown it if it grew."""
+    n = matrices.shape[1]
+    for _ in range(SELECTION.tamings):
+        radii = np.abs(1 + np.linalg.eigvals(matrices[..., :n])).max(axis=1)
+        is_wild = radii > 1 + 2 * max(radii[0] - 1, 0) + 1e-6
+        is_wild[1] = False  # the rival was fitted to the log
+        centres = np.where(np.arange(len(radii)) < 2 + SELECTION.draws // 2, 0, 1)
+        matrices[is_wild] = (matrices + matrices[centres])[is_wild] / 2
+    return matrices
 
 
 def _rows(

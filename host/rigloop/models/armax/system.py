@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from rigloop.system import System
 from rigloop.system.delay import tap
 from rigloop.system.local import LocalModel
@@ -17,6 +19,10 @@ def as_system(local: LocalModel) -> System:
     following = dynamics.step(x, tap(line, inputs.size, local.delay))
     graph = Graph([inputs], {"outputs": dynamics.measure(x, inputs)}, {x: following})
     summary = f"{x.size} states, behind a delay of {local.delay * local.dt_s:.3g} s, fitted one step ahead"
+    with np.errstate(all="ignore"):
+        poles = np.log(1 + np.linalg.eigvals(local.change) + 0j) / local.dt_s
+    shown = (f"{p.real:.4g} +- {p.imag:.4g}j" if p.imag else f"{p.real:.4g}" for p in poles if p.imag >= 0)
+    summary += f"\nPoles [1/s]: {', '.join(shown)}"
     for name, dead_band, power in zip(
         local.input_names, local.curve.dead_band * local.sizes, local.curve.power, strict=True
     ):

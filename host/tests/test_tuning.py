@@ -1,0 +1,134 @@
+"""`tune` through the real firmware. The judge is scipy's simulation of the plant, not Rigloop's."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy.signal import cont2discrete
+
+import rigloop
+from rigloop import CheckError
+from rigloop_codegen.backends.tape import Stepper
+
+GOAL = 60.0
+TICK_S = 2.0
+RIG = """
+board = "uno"
+rate_hz = 0.5
+sensors.heat = {{ kind = "analog", pins = ["A0"], scale = {scale}, limits = [-5, 95] }}
+actuators.power = {{ kind = "pwm", pins = [9], limit = 1 }}
+goal.heat = 60
+design.tolerance.heat = 1
+simulation = {{ plant = "plant.py", delay_s = 8, noise.heat = 0.05 }}
+"""
+PLANT = """
+from rigloop.plants import plant_from_equations
+
+plant = plant_from_equations({{"core": "({gain}*power - core)/120", "heat": "(core - heat)/25"}}, ["power"])
+"""
+
+
+def kiln(folder, gain=140, scale=0.1):
+    (folder / "rig.toml").write_text(RIG.format(scale=scale))
+    (folder / "plant.py").write_text(PLANT.format(gain=gain))
+    return folder
+
+
+def temperatures(controller, seconds=2400):
+    """The kiln under the controller, with a draught from half way on."""
+    rates = np.array([[-1 / 120, 0], [1 / 25, -1 / 25]])
+    a, b, *_ = cont2discrete((rates, np.array([[140 / 120], [0]]), np.eye(2), np.zeros((2, 1))), TICK_S)
+    step = Stepper(controller.graph, np.float32).step
+    ticks = round(seconds / TICK_S)
+    powers = [0.0] * 4
+    x = np.zeros(2)
+    history = []
+    for tick in range(ticks):
+        is_due = tick % round(controller.dt_s / TICK_S) == 0
+        powers.append(np.clip(step([round(x[1], 1)])[0], 0, 1) if is_due else powers[-1])
+        x = a @ x + b[:, 0] * (powers[-5] - 0.1 * (tick > ticks / 2))
+        history.append(x[1])
+    return np.array(history)
+
+
+def assert_holds(controller):
+    before, after = np.split(temperatures(controller), 2)
+    assert np.abs(before[300:] - GOAL).max() < 1
+    assert np.abs(after[300:] - GOAL).max() < 1
+    assert before.max() < GOAL + 8
+
+
+def logs_of(folder):
+    return [rigloop.read_log(path) for path in sorted(folder.glob("*/trial-*.csv"))]
+
+
+def test_a_slow_one_way_rig_is_tuned_and_all_is_kept(tmp_path):
+    tuned = rigloop.tune(kiln(tmp_path), "sim:native", output=tmp_path / "c.rlm")
+    assert tuned.trial.passed
+    assert tuned.trips == 0
+    assert "simulated rig" in str(tuned)
+    assert_holds(rigloop.load(tmp_path / "c.rlm"))
+    assert {"model.rlm", "report.html", "trial-001.csv"} <= {path.name for path in tuned.folder.iterdir()}
+
+
+def test_pid_gives_gains_and_can_be_improved_on(tmp_path):
+    pid = rigloop.tune(kiln(tmp_path), "sim:native", method="pid")
+    assert json.loads(json.dumps(pid.as_dict()))["pid"]["kp"] > 0
+    assert_holds(pid.controller)
+    assert_holds(rigloop.tune(tmp_path, "sim:native", controller=pid.controller).controller)
+
+
+def test_no_command_passes_the_amplitude(tmp_path):
+    rigloop.tune(kiln(tmp_path), "sim:native", output=tmp_path / "c.rlm", amplitude=0.8)
+    assert max(log["power"].max() for log in logs_of(tmp_path)) <= 0.8 + 1e-3
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "cause"),
+    [
+        ({"gain": 40}, {}, "too weak"),
+        ({"gain": 0}, {}, "does not move heat"),
+        ({"scale": 4}, {}, "too coarse"),
+        ({}, {"seconds": 100}, "used up"),
+    ],
+)
+def test_an_obstacle_is_named_and_no_controller_written(tmp_path, changes, options, cause):
+    with pytest.raises(CheckError, match=cause) as refusal:
+        rigloop.tune(kiln(tmp_path, **changes), "sim:native", output=tmp_path / "c.rlm", **options)
+    assert refusal.value.details["rig_s"] < 4000
+    assert not (tmp_path / "c.rlm").exists()
+
+
+def test_it_resumes_after_a_crash(tmp_path):
+    def crash(text):
+        if text.startswith("Round 2"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        rigloop.tune(kiln(tmp_path), "sim:native", output=tmp_path / "c.rlm", notify=crash)
+    said = []
+    assert_holds(
+        rigloop.tune(tmp_path, "sim:native", output=tmp_path / "c.rlm", notify=said.append).controller
+    )
+    assert said[0].startswith("Resuming")
+    assert not any(text.startswith("Pulsing") for text in said)
+
+
+def test_a_rig_is_tuned_on_an_emulated_uno(tmp_path):
+    rigloop.init(tmp_path, "dc-motor")
+    tuned = rigloop.tune(tmp_path, "sim:uno")
+    assert rigloop.hil(tmp_path, controller=tuned.controller, starts=1).passed
+
+
+@pytest.mark.parametrize("example", ["ball-beam", "maglev", "cartpole"])
+def test_an_example_is_tuned_and_its_controller_reaches_the_goal(tmp_path, example):
+    rigloop.init(tmp_path, example)
+    rough = tmp_path / "rough.py"
+    tuned = rigloop.tune(tmp_path, "sim:native", model=rough if rough.exists() else None)
+    assert rigloop.hil(tmp_path, controller=tuned.controller, port="sim:native", starts=1).passed
+
+
+@pytest.mark.parametrize("example", ["heater", "propeller-arm", "ball-beam"])
+def test_check_passes_a_rig_that_answers_slowly(tmp_path, example):
+    rigloop.init(tmp_path, example)
+    assert "moved no sensor" not in str(rigloop.check(tmp_path, "sim:native"))
