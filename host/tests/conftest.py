@@ -1,20 +1,8 @@
 import json
-import os
-from pathlib import Path
 
 import pytest
 
 from rigloop.cli import main
-
-
-@pytest.fixture(scope="session")
-def shared():
-    """The folder of public data and reference values."""
-    folder = Path(os.environ.get("RIGLOOP_SHARED", Path(__file__).parents[3] / "shared"))
-    if not (folder / "data").is_dir():
-        reason = f"no public data in {folder}; set RIGLOOP_SHARED"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-    return folder
 
 
 @pytest.fixture

@@ -293,7 +293,7 @@ def test_any_text_gives_a_log_or_a_message(tmp_path_factory, pieces):
             -0.1997231989,
             -0.4323219292,
         ),
-        ("plotjuggler_sparse_rows.csv", {}, 4911, 0.00127, "/joint_states/joint0/effort", "", 0, 0),
+        ("plotjuggler_sparse_rows.csv", {}, 4911, 0.00127, "/joint_states/joint0/effort", "", 0, None),
         ("putty_label_value.txt", {"dt": 0.1}, 293, 0.1, "Thrust", "lbs", 0.03, -1.18),
         ("putty_units_inline.log", {"dt": 0.1}, 272, 0.1, "c1", "N", -43.91, 8.03),
         ("scope_picoscope.csv", {}, 7817, 1.28e-6, "Channel A", "V", -0.00045778, 0.02487259),
@@ -323,9 +323,11 @@ def test_damaged_real_files(shared, file, message):
 
 def test_sparse_rows_hold_each_topic(shared):
     path = shared / "data/formats/plotjuggler_sparse_rows.csv"
-    expected, log = pd.read_csv(path).ffill(), read_log(path)
+    expected, log = pd.read_csv(path).ffill(limit_area="inside"), read_log(path)
     for name in log.names:
-        np.testing.assert_allclose(log[name], expected[name], rtol=1e-14)
+        known = expected[name].notna().to_numpy()
+        np.testing.assert_allclose(log[name][known], expected[name][known], rtol=1e-14)
+        assert np.isfinite(log[name][~known]).sum() <= 1  # the joints stop 1.2 s before the end
 
 
 def test_matlab_cells_are_separate_recordings(shared):

@@ -69,7 +69,7 @@ def read_column(header: str, cells: Sequence[str], mark: str | None, place: Call
     """`mark` is the file's decimal mark, if it is known. Cells that hold no number become NaN."""
     first = cells[0] if cells and is_value(cells[0]) else next(filter(is_value, dict.fromkeys(cells)), "")
     if not first:
-        return Column(header, np.full(len(cells), np.nan))
+        return Column(header, np.full(len(cells), np.nan), words=cells)
     if CLOCK.fullmatch(first):
         return Column(header, clock_seconds(cells), "s", is_clock=True)
     if DATE.fullmatch(first) and not QUANTITY.fullmatch(first):

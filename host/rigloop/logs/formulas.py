@@ -1,6 +1,7 @@
 """Derived channels: arithmetic on a log's channels, such as `next(position) - position`."""
 
 import ast
+import operator
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -13,13 +14,13 @@ from rigloop_codegen.operations import Array
 Names = Sequence[str | None] | str  # a list, or text with commas
 
 OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: np.add,
-    ast.Sub: np.subtract,
-    ast.Mult: np.multiply,
-    ast.Div: np.divide,
-    ast.Pow: np.power,
-    ast.USub: np.negative,
-    ast.UAdd: np.positive,
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    ast.UAdd: lambda x: x,
 }
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "next": lambda x, rows=1: _shifted(x, int(rows)),
@@ -38,31 +39,39 @@ MAX_CHARACTERS = 500
 
 def evaluate(formula: str, channels: Mapping[str, Array], time_s: Callable[[], Array]) -> Array | None:
     """The formula's values, or None if it is not a formula of these channels."""
+
+    def rate(x: Array) -> Array:
+        return np.asarray(np.diff(x, prepend=np.nan) / np.diff(time_s(), prepend=np.nan))
+
+    values = interpret(formula, channels, FUNCTIONS | {"rate": rate})
+    return None if values is None else np.asarray(values, dtype=np.float64)
+
+
+def interpret(formula: str, channels: Mapping[str, Any], functions: Mapping[str, Callable[..., Any]]) -> Any:
+    """The same for channels of any type that has arithmetic, such as a graph's nodes."""
     tree, used = _parsed(formula, tuple(channels))
 
     def value(node: ast.expr) -> Any:
         match node:
             case ast.Constant(float(number) | int(number)):
-                return float(number)
+                return np.float64(number)
             case ast.Name(name) if name[0] == "_":
                 return channels[used[int(name[1:])]]
             case ast.Name("pi"):
-                return np.pi
-            case ast.BinOp(left, operator, right):
-                return OPERATORS[type(operator)](value(left), value(right))
-            case ast.UnaryOp(operator, operand):
-                return OPERATORS[type(operator)](value(operand))
-            case ast.Call(ast.Name("rate"), [operand], []):
-                return np.diff(value(operand), prepend=np.nan) / np.diff(time_s(), prepend=np.nan)
+                return np.float64(np.pi)
+            case ast.BinOp(left, sign, right):
+                return OPERATORS[type(sign)](value(left), value(right))
+            case ast.UnaryOp(sign, operand):
+                return OPERATORS[type(sign)](value(operand))
             case ast.Call(ast.Name("next" | "previous" as name), [operand, ast.Constant(int(rows))], []):
-                return FUNCTIONS[name](value(operand), rows)
+                return functions[name](value(operand), rows)
             case ast.Call(ast.Name(name), [operand], []):
-                return FUNCTIONS[name](value(operand))
+                return functions[name](value(operand))
         raise ValueError(formula)
 
     try:
         with np.errstate(all="ignore"):
-            return None if tree is None else np.asarray(value(tree), dtype=np.float64)
+            return None if tree is None else value(tree)
     except (LookupError, OverflowError, TypeError, ValueError):
         return None
 

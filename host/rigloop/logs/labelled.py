@@ -20,6 +20,7 @@ PAIR = re.compile(
     rf"(?:(?:{SUFFIX})(?=[\s,;|]|$)| (?:{SUFFIX})(?= *(?:[,;|\t]|$)|  ))?)(?=[\s,;|]|$)"
 )
 FURTHER = re.compile(rf"[,;]?\s+({VALUE})(?=[\s,;|]|$)")  # of a vector, as in `acc: 1, 2, 3`
+HEADING = re.compile(r"\s*([^\W\d][^:=,;|\t]{0,60}?)\s*:\s*")
 
 
 def pairs_of(line: str) -> Pairs:
@@ -45,8 +46,26 @@ def _qualified(parsed: list[tuple[int, Pairs]]) -> list[tuple[int, Pairs]]:
     return [(n, [(names.get((pairs[0][0], label), label), x) for label, x in pairs]) for n, pairs in parsed]
 
 
+def _nested(lines: Sequence[str]) -> list[tuple[int, Pairs]]:
+    """Each line's number and pairs. A label that stands under several headings takes their names."""
+    headings: list[tuple[int, str]] = []  # with their indents
+    parsed = []
+    for number, line in enumerate(lines, 1):
+        indent = len(line) - len(line.lstrip())
+        if heading := HEADING.fullmatch(line):
+            headings = [*(each for each in headings if each[0] < indent), (indent, heading[1])]
+        elif line.strip():
+            headings = [each for each in headings if each[0] <= indent]
+            parsed.append((number, "".join(f"{name}." for _, name in headings), pairs_of(line)))
+    places = Counter((group, label) for _, group, pairs in parsed if group for label, _ in pairs)
+    # A heading that is printed once is a start-up message.
+    repeats = Counter(heading[1] for heading in map(HEADING.fullmatch, lines) if heading) if places else {}
+    uses = Counter(label for group, label in places if repeats.get(group.split(".")[-2], 0) > 2)
+    return [(n, [(group * (uses[label] > 1) + label, x) for label, x in pairs]) for n, group, pairs in parsed]
+
+
 def read_labelled(source: str, lines: Sequence[str], options: LogOptions) -> Table:
-    parsed = _qualified([(number, pairs_of(line)) for number, line in enumerate(lines, 1) if line.strip()])
+    parsed = _qualified(_nested(lines))
     counts = Counter(label for _, pairs in parsed for label, _ in pairs)
     usual = {label for label, count in counts.items() if count >= max(counts.values()) / 2}
     # A label that is seen once or twice belongs to a start-up message or to a cut line.

@@ -16,6 +16,7 @@ from rigloop_codegen.operations import Array
 
 RATE_TOLERANCE = 0.01  # twice what a ceramic resonator may be off by
 ROUND_STEP_SHARE, LOST_ROW_STEPS = 0.005, 1.9
+FEWEST_WHOLE_ROWS = 20  # that show a step
 GAP_STEPS = 5  # a step this many times the median is a gap in the recording
 
 
@@ -78,6 +79,11 @@ class Log:
         """The usual step. Coarse stamps bias the median, as `millis()` at 300 Hz gives 3, 3, 4."""
         if len(self.time_s) < 2:
             raise UserError(f"{self.source} has a single row, so it has no time step. Record for longer.")
+        # A sparse log has fewer rows a second before a topic starts, and after it stops.
+        if any(np.isnan(values[[0, -1]]).any() for values in self.channels.values()):
+            whole = self.take(self.span(self.names))
+            if FEWEST_WHOLE_ROWS <= len(whole) < len(self):
+                return whole.dt_s
         steps = np.diff(self.time_s)
         median_s = median_step_s([self])
         shortest_s = float(np.quantile(steps, 0.1))

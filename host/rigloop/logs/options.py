@@ -31,6 +31,7 @@ class LogKeywords(TypedDict, total=False):
     skip_bad_lines: bool | None
     reflow: bool | None
     missing: str | None
+    pivot: str | None
     split: str | None
     rows: str | None
     derive: Sequence[str] | None
@@ -57,13 +58,14 @@ class LogOptions:
     time_unit: str | None = None
     dt: float | None = None  # seconds between rows, where there is no time column
     names: Sequence[str] = ()  # one for each column
-    variables: Sequence[str] = ()  # the ones to read from a .mat or .npz file
+    variables: Sequence[str] = ()  # the variables, sheets, groups or topics to read
     delimiter: str | None = None
     decimal: str | None = None
     encoding: str = "utf-8-sig"
     skip_bad_lines: bool = False
     reflow: bool = False  # ignore line ends, and fill rows field by field
     missing: str = "refuse"  # or "hold" the last value, or "drop" the row
+    pivot: str | None = None  # the column that says which joint or signal a row is of; "none" to have none
     split: str | None = None  # a new recording starts where this column changes, or where "time" restarts
     rows: str | None = None  # "START:STOP", as a Python slice
     derive: Sequence[str] = ()  # "NAME=FORMULA"

@@ -13,10 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rigloop.files import PathLike
-from rigloop.logs import binary
+from rigloop.logs import binary, formats
 from rigloop.logs.log import Log
 from rigloop.logs.options import MAX_FILE_BYTES, LogKeywords, LogOptions, spell_out
+from rigloop.logs.pivot import pivoted
 from rigloop.logs.resample import resample
+from rigloop.logs.streams import held
 from rigloop.logs.table import Table, name_and_unit
 from rigloop.logs.text import read_text
 from rigloop.logs.timebase import find_time
@@ -34,20 +36,8 @@ class Frame(Protocol):
 
 Source: TypeAlias = PathLike | Log | Frame | Mapping[str, ArrayLike] | Array  # a path may be a folder's
 Sources: TypeAlias = Source | Sequence[Source]
-BINARY_SUFFIXES = (".parquet", ".pq", ".mat", ".npz", ".npy")
-LOG_SUFFIXES = (".csv", ".tsv", ".txt", ".log", ".dat", ".lvm", ".asc", *BINARY_SUFFIXES)
-UNREAD_SUFFIXES = {
-    "is a spreadsheet. Save it as CSV.": (".xlsx", ".xls", ".ods"),
-    "is an archive. Unpack it.": (".gz", ".zip", ".bz2", ".xz", ".7z"),
-    "is in a format that Rigloop does not read. Export it as CSV or Parquet.": (
-        ".h5",
-        ".hdf5",
-        ".bag",
-        ".mcap",
-        ".tdms",
-        ".ulg",
-    ),
-}
+LOG_SUFFIXES = (".csv", ".tsv", ".txt", ".log", ".dat", ".lvm", ".asc", ".jsonl", *formats.MODULES)
+ARCHIVE_SUFFIXES = (".gz", ".zip", ".bz2", ".xz", ".7z")
 
 logger = logging.getLogger("rigloop.logs")
 
@@ -102,21 +92,25 @@ def _tables(source: Source, options: LogOptions) -> list[Table]:
     if not isinstance(source, str | os.PathLike):
         raise UserError(f"A log is a path, a DataFrame, a dict of arrays or an array, not {type(source)}.")
     path = Path(source)
+    if (path / "metadata.yaml").is_file():  # a ROS 2 bag
+        return formats.read_format(path, "ros", options)
     if path.is_dir():
         return [table for file in _files_in(path) for table in _tables(file, options)]
     if not path.is_file():
         raise UserError(f"{path}: there is no such log. Check the path.")
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
         raise UserError(f"{path} has {size:,} bytes; the limit is {MAX_FILE_BYTES:,}. Split it into files.")
-    for message, suffixes in UNREAD_SUFFIXES.items():
-        if path.suffix.lower() in suffixes:
-            raise UserError(f"{path} {message}")
-    is_binary = path.suffix.lower() in BINARY_SUFFIXES
-    return binary.read_binary(path, options) if is_binary else [read_text(path, options)]
+    if path.suffix.lower() in ARCHIVE_SUFFIXES:
+        raise UserError(f"{path} is an archive. Unpack it.")
+    module = formats.MODULES.get(path.suffix.lower())
+    return formats.read_format(path, module, options) if module else read_text(path, options)
 
 
 def _files_in(folder: Path) -> list[Path]:
-    files = [file for file in folder.iterdir() if file.suffix.lower() in LOG_SUFFIXES and file.name[0] != "."]
+    """JSON beside other logs is taken for their settings, and Excel marks an open workbook with ~$."""
+    shown = [file for file in folder.iterdir() if not file.name.startswith((".", "~$"))]
+    files = [file for file in shown if file.suffix.lower() in LOG_SUFFIXES]
+    files = files or [file for file in shown if file.suffix.lower() == ".json"]
     if not files:
         raise UserError(f"{folder} holds no logs. They end in {', '.join(sorted(LOG_SUFFIXES))}.")
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda number: number[0].zfill(20), file.name))
@@ -124,6 +118,8 @@ def _files_in(folder: Path) -> list[Path]:
 
 def _from_table(table: Table, options: LogOptions) -> list[Log]:
     _name_columns(table, options.names)
+    table = pivoted(table, options)
+    _keep_channels(table)
     time_column, stamps_s = find_time(table, options)
     columns = [column for column in table.columns if column is not time_column]
     if not columns:
@@ -142,7 +138,6 @@ def _from_table(table: Table, options: LogOptions) -> list[Log]:
 
 
 def _name_columns(table: Table, names: Sequence[str]) -> None:
-    """Applies the user's names, and takes out the columns that are no channels."""
     if names:
         if len(names) != len(table.columns):
             raise UserError(
@@ -152,6 +147,9 @@ def _name_columns(table: Table, names: Sequence[str]) -> None:
         table.columns = [
             replace(c, header=name) for c, name in zip(table.columns, names, strict=True) if name
         ]
+
+
+def _keep_channels(table: Table) -> None:
     kept = []
     for column in table.columns:
         column.header = unguarded(column.header)
@@ -177,21 +175,46 @@ def _without_holes(log: Log, options: LogOptions) -> Log:
     missing = np.column_stack([~np.isfinite(values) for values in log.channels.values()])
     if not missing.any():
         return log
-    returns = (missing[:-1] & ~missing[1:]).sum(axis=0)
-    sparse = (missing.mean(axis=0) > 0.1) & (returns > 2) & (log.stamps_s is not None)
-    is_sparse = sparse.any() and missing[:, sparse].any(axis=1).mean() > 0.9 and sparse.sum() > 1
-    if is_sparse or options.missing == "hold":
+    is_sparse = log.stamps_s is not None and _is_sparse(missing)
+    if options.missing == "hold":
         rows = np.maximum.accumulate(np.where(missing, 0, np.arange(len(log))[:, None]), axis=0)
-        held = {name: values[rows[:, i]] for i, (name, values) in enumerate(log.channels.items())}
+        filled = {name: values[rows[:, i]] for i, (name, values) in enumerate(log.channels.items())}
+    elif is_sparse:
+        filled = {
+            name: held(log.time_s, np.flatnonzero(~holes), values)
+            for (name, values), holes in zip(log.channels.items(), missing.T, strict=True)
+        }
+    if is_sparse or options.missing == "hold":
         log = replace(
-            log, channels=held, notes=(*log.notes, "Each empty cell holds its channel's last value.")
+            log, channels=filled, notes=(*log.notes, "Each empty cell holds its channel's last value.")
         )
         # Messages that share a stamp make one row.
-        return log.take(np.diff(log.time_s, append=np.inf) != 0) if is_sparse else log
+        log = log.take(np.diff(log.time_s, append=np.inf) != 0) if is_sparse else log
+        missing = np.column_stack([~np.isfinite(values) for values in log.channels.values()])
     if options.missing == "drop":
         lacking = [name for name, holes in zip(log.names, missing.T, strict=True) if holes.any()]
         return _kept(log, np.asarray(~missing.any(axis=1)), " or ".join(lacking))
     return log
+
+
+def _is_sparse(missing: Array) -> bool:
+    """Whether two channels or more keep coming and going, and hardly a row is whole while they do.
+
+    Each is judged from its first value to its last, since a topic may start late or stop early.
+    """
+    has_begun = np.logical_or.accumulate(~missing)
+    goes_on = np.logical_or.accumulate(~missing[::-1])[::-1]
+    spans = has_begun & goes_on
+    returns = (missing[:-1] & ~missing[1:]).sum(axis=0)
+    holes = missing & spans
+    is_thin = (returns > 2) & (holes.sum(axis=0) > 0.1 * spans.sum(axis=0))
+    # A fast topic lacks few rows: those of the slow ones.
+    in_turn = (~missing[:, is_thin]).any(axis=1)
+    sparse = is_thin | (
+        (returns > 2) & in_turn.any() & (holes[in_turn].sum(axis=0) > 0.9 * holes.sum(axis=0))
+    )
+    shared = spans[:, sparse].sum(axis=1) > 1
+    return bool(shared.any() and missing[shared][:, sparse].any(axis=1).mean() > 0.9)
 
 
 def _kept(log: Log, rows: Array, lacking: str) -> Log:
@@ -232,8 +255,14 @@ def _check_time(log: Log) -> None:
         raise UserError(f"{log.place(int(known.argmin()))} has no time. Repair it, or pass --missing drop.")
     if (stalls := np.flatnonzero(np.diff(log.stamps_s) <= 0)).size:
         before, after = log.stamps_s[stalls[0] : stalls[0] + 2]
+        repeated = (
+            "If a column says which joint or signal each row is of, name it with --pivot. If each row is a "
+            "later sample than the one before, and the clock is only coarse, pass --time none with --dt."
+            if len(stalls) > len(log) / 4
+            else "Remove the row, or pass --time none with --dt."
+        )
         cause, remedy = (
-            (f"repeats the time {after:.12g} s", "Remove the row, or pass --time none with --dt.")
+            (f"repeats the time {after:.12g} s", repeated)
             if before == after
             else (
                 f"goes back from {before:.12g} s to {after:.12g} s",

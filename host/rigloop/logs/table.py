@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from rigloop.logs.options import LogOptions
+from rigloop_codegen.errors import UserError, suggest
 from rigloop_codegen.operations import Array
 
 SECONDS = {
@@ -35,6 +37,8 @@ class Column:
     unit: str = ""
     is_clock: bool = False  # read from dates or times of day, into seconds
     is_count: bool = False  # stored as integers, or written with no decimal mark
+    words: Sequence[str] = ()  # its cells, if none is a number
+    variable: str = ""  # the array that it is a column of
 
 
 @dataclass
@@ -45,6 +49,27 @@ class Table:
     notes: list[str] = field(default_factory=list)
     constants: dict[str, float] = field(default_factory=dict)  # single numbers stored beside the columns
     stamps_s: Array | None = None  # from outside the columns, such as a serial monitor's clock
+
+
+def chosen_parts(source: str, kind: str, names: Sequence[str], options: LogOptions) -> list[str]:
+    """The variables, sheets or topics that `--variables` names, or all. `a` stands for `a.b` and `a.c`."""
+    chosen = []
+    for wanted in options.variables:
+        inside = [name for name in names if name.startswith(f"{wanted}.")]
+        if not (found := [wanted] if wanted in names else inside):
+            raise UserError(f"{source} has no {kind} {wanted!r}. {suggest(wanted, names)}")
+        chosen += found
+    return chosen or list(names)
+
+
+def one_kind(source: str, tables: list[Table], parts: Sequence[str]) -> list[Table]:
+    """Parts of a file are recordings of one rig only if they have the same columns."""
+    if not tables:
+        raise UserError(f"{source} holds no rows of numbers. Check that the recording was saved.")
+    if len({tuple(column.header for column in table.columns) for table in tables}) > 1:
+        remedy = f"Choose with --variables from: {', '.join(parts)}." if parts else "Save them apart."
+        raise UserError(f"{source} holds tables with different columns. {remedy}")
+    return tables
 
 
 def default_headers(count: int) -> list[str]:

@@ -3,36 +3,52 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from rigloop.logs.capture import row_times, unwrapped
 from rigloop.logs.cells import COULD_BE_THOUSANDS, ambiguous, decimal_mark, is_text, is_value, read_column
+from rigloop.logs.documents import read_documents
+from rigloop.logs.formats import lvm
 from rigloop.logs.labelled import pairs_of, read_labelled
 from rigloop.logs.layout import COMMENT, Layout, fill_headers, find_header, find_layout, sample_of
 from rigloop.logs.options import MAX_LINE_CHARACTERS, LogOptions, check_size
 from rigloop.logs.rows import Rows, last_value_is_cut, whole_rows
 from rigloop.logs.table import Column, Table, is_unit, skipped_note
+from rigloop.logs.teleplot import read_teleplot
 from rigloop_codegen.errors import UserError
 
 MARK_ROWS = 100  # that show the decimal mark
 
 
-def read_text(path: Path, options: LogOptions) -> Table:
-    source, (lines, clock) = str(path), unwrapped(_lines(path, options))
-    sample = [line for line in sample_of(lines) if re.search(r"\d", line) and not COMMENT.match(line)]
-    if not sample:
-        raise UserError(f"{source} holds no rows of numbers. Check that the recording was saved.")
-    if 2 * sum(bool(pairs_of(line)) for line in sample) > len(sample):
-        table = read_labelled(source, lines, options)
-    else:
-        table = _read_table(source, lines, find_layout(source, sample, options), options)
+def read_text(path: Path, options: LogOptions) -> list[Table]:
+    source = str(path)
+    lines = _lines(path, options)
+    if lines[0].lower().startswith(lvm.TITLE):
+        return lvm.read_lvm(source, lines)
+    if tables := read_documents(source, lines, options):
+        return tables
+    if max(map(len, lines)) > MAX_LINE_CHARACTERS:
+        raise UserError(f"{path} has a line of over {MAX_LINE_CHARACTERS:,} characters. Save a row a line.")
+    lines, clock = unwrapped(lines)
+    table = read_teleplot(source, lines) or read_lines(source, lines, options)
     if any("\ufffd" in column.header + column.unit for column in table.columns) and not options.names:
         raise _not_decoded(path)
     if clock and table.lines is not None:
         table.stamps_s = row_times([clock[line - 1] for line in table.lines])
-    return table
+    return [table]
+
+
+def read_lines(source: str, lines: list[str], options: LogOptions, delimiter: str | None = None) -> Table:
+    sample = [line for line in sample_of(lines) if re.search(r"\d", line) and not COMMENT.match(line)]
+    if not sample:
+        raise UserError(f"{source} holds no rows of numbers. Check that the recording was saved.")
+    if 2 * sum(bool(pairs_of(line)) for line in sample) > len(sample):
+        return read_labelled(source, lines, options)
+    options = replace(options, delimiter=delimiter or options.delimiter)
+    return _read_table(source, lines, find_layout(source, sample, options), options)
 
 
 def _lines(path: Path, options: LogOptions) -> list[str]:
@@ -47,10 +63,7 @@ def _lines(path: Path, options: LogOptions) -> list[str]:
         raise UserError(f"{path} is empty. Check that the recording was saved.")
     for line_end in ("\r\r\n", "\r\n", "\r") if "\r" in text else ():
         text = text.replace(line_end, "\n")
-    lines = text.split("\n")
-    if max(map(len, lines)) > MAX_LINE_CHARACTERS:
-        raise UserError(f"{path} has a line of over {MAX_LINE_CHARACTERS:,} characters. Save a row a line.")
-    return lines
+    return text.split("\n")
 
 
 def _not_decoded(path: Path) -> UserError:

@@ -20,7 +20,7 @@ SHORTEST_MICROS_STEP = 100
 
 def find_time(table: Table, options: LogOptions) -> tuple[Column | None, Array | None]:
     """The column that holds the time, if one does, and the rows' times in seconds, if they are known."""
-    column = None if options.time == "none" else _time_column(table, options.time)
+    column = None if options.time == "none" else time_column(table, options.time)
     if column is not None:
         return column, column.values * _seconds_a_unit(table, column, options)
     constants = {name.lower(): value for name, value in table.constants.items() if value > 0}
@@ -31,7 +31,7 @@ def find_time(table: Table, options: LogOptions) -> tuple[Column | None, Array |
     return None, step_s * np.arange(len(table.columns[0].values), dtype=np.float64) if step_s else None
 
 
-def _time_column(table: Table, wanted: str | None) -> Column | None:
+def time_column(table: Table, wanted: str | None) -> Column | None:
     if wanted is None:
         ranked = [(rank, i) for i, column in enumerate(table.columns) if (rank := _rank(column)) is not None]
         return table.columns[min(ranked)[1]] if ranked else None
