@@ -39,11 +39,10 @@ def test_exported_random_graphs_agree_in_onnx_runtime():
         assert_allclose(outputs, evaluate(graph, inputs[1]), atol=1e-4, rtol=1e-4, err_msg=seed)
 
 
-def test_an_export_without_look_ups_can_be_imported_again():
-    graphs = [random_graph(seed, stateful=False) for seed in range(120)]
-    plain = [g for g in graphs if Op.LOOKUP not in {node.op for node in in_order(g.outputs.values())}]
-    assert len(plain) > 15
-    for graph in plain:
+def test_an_export_can_be_imported_again():
+    graphs = [random_graph(seed, stateful=False) for seed in range(40)]
+    assert sum(Op.LOOKUP in {node.op for node in in_order(g.outputs.values())} for g in graphs) > 15
+    for graph in graphs:
         again = from_onnx(to_onnx(graph, channels_of(graph.inputs), channels_of(graph.outputs)))
         inputs = random_inputs(graph, 5)
         assert_allclose(evaluate(again, inputs), evaluate(graph, inputs), atol=1e-4, rtol=1e-4)

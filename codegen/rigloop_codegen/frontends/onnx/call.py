@@ -24,6 +24,7 @@ class Scope:
     opsets: dict[str, int]
     values: dict[str, Value] = field(default_factory=dict)
     weights: dict[str, Tensor] = field(default_factory=dict)  # initialisers, which stay trainable
+    integers: set[str] = field(default_factory=set)  # the values whose type is an integer's
     updates: dict[Node, Node] | None = None  # the states, when the time axis is streamed
 
 
@@ -55,6 +56,9 @@ class Call:
 
     def tensors(self) -> list[Tensor]:
         return [self[position] for position in range(len(self.node.input))]
+
+    def is_static(self, position: int) -> bool:
+        return not isinstance(self.scope.values[self.node.input[position]], Tensor)
 
     def static(self, position: int) -> Array:
         value = self.scope.values[self.node.input[position]]

@@ -1,7 +1,9 @@
 """Walks an ONNX graph. Its inputs are laid end to end in order, and so are its outputs."""
 
+import copy
+import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from math import prod
 
 import numpy as np
@@ -11,20 +13,26 @@ from onnx import TensorProto, numpy_helper
 from rigloop_codegen import ops
 from rigloop_codegen.errors import UserError
 from rigloop_codegen.evaluate import evaluate
-from rigloop_codegen.frontends.onnx import layout, maths, recurrent, windows
+from rigloop_codegen.frontends.onnx import flow, indexing, layout, maths, recurrent, sklearn, windows
 from rigloop_codegen.frontends.onnx.call import Call, Scope, UnsupportedError, Value, constant_tensor
-from rigloop_codegen.frontends.onnx.tensor import Tensor
+from rigloop_codegen.frontends.onnx.tensor import MAX_TENSOR_ELEMENTS, Tensor
 from rigloop_codegen.graph import Graph
 from rigloop_codegen.node import Node
 
-OPERATORS = layout.CONVERTERS | maths.CONVERTERS | recurrent.CONVERTERS | windows.CONVERTERS
-NEVER_CONSTANT = ("Random", "Bernoulli", "Multinomial", "Dropout", "Loop", "Scan", "If")
+OPERATORS = {
+    name: converter
+    for module in (indexing, layout, maths, recurrent, sklearn, windows)
+    for name, converter in module.CONVERTERS.items()
+}
+RANDOM = ("Random", "Bernoulli", "Multinomial")
+NEVER_CONSTANT = (*RANDOM, "Dropout", "Scan")
 INPUT_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.BOOL)
 OLDEST_OPSET = 7  # older ones broadcast by other rules
-MAX_TENSOR_ELEMENTS = 10_000_000
 PROBE_STEPS = 5  # the length given to a symbolic time axis, to check its streamed form
 
 Shapes = Mapping[str, tuple[int, ...]]
+
+logger = logging.getLogger("rigloop.onnx")
 
 
 def from_onnx(source: onnx.ModelProto | str | os.PathLike[str], *, stream: bool = False) -> Graph:
@@ -32,12 +40,49 @@ def from_onnx(source: onnx.ModelProto | str | os.PathLike[str], *, stream: bool 
     name = "The model" if isinstance(source, onnx.ModelProto) else source
     try:
         model = source if isinstance(source, onnx.ModelProto) else onnx.load(source, format="protobuf")
-        onnx.checker.check_model(model)
+        onnx.checker.check_model(_standard(model))
+        model = _deterministic(model, str(name))
         return _stream(model) if stream else _convert(model, _input_shapes(model))[0]
     except (UserError, OSError):
         raise
     except Exception as error:  # damage that the checker lets through fails in any way at all
         raise UserError(f"{name} is not valid ONNX, or its weight file is not beside it: {error}") from error
+
+
+def _standard(model: onnx.ModelProto) -> onnx.ModelProto:
+    """As the checker must see it: with Erf for Erfc, which tf2onnx writes though ONNX has none."""
+    if not any(node.op_type == "Erfc" for node in model.graph.node):
+        return model
+    model = copy.deepcopy(model)
+    for node in model.graph.node:
+        node.op_type = "Erf" if node.op_type == "Erfc" else node.op_type
+    return model
+
+
+def _deterministic(model: onnx.ModelProto, name: str) -> onnx.ModelProto:
+    """Without the outputs that are drawn at random, and the nodes that only they need."""
+    drawn: set[str] = set()
+    for node in model.graph.node:
+        if node.op_type.startswith(RANDOM) or drawn & _read_by(node):
+            drawn.update(filter(None, node.output))
+    kept = [output for output in model.graph.output if output.name not in drawn]
+    if not drawn or not kept:
+        return model
+    if left_out := [repr(output.name) for output in model.graph.output if output.name in drawn]:
+        logger.warning("%s: left out, as drawn at random: %s.", name, ", ".join(left_out))
+    needed = {output.name for output in kept}
+    nodes = []
+    for node in reversed(model.graph.node):
+        if needed.intersection(node.output):
+            needed |= _read_by(node)
+            nodes.append(node)
+    graph = onnx.helper.make_graph(nodes[::-1], name, model.graph.input, kept, model.graph.initializer)
+    return onnx.helper.make_model(graph, opset_imports=model.opset_import)
+
+
+def _read_by(node: onnx.NodeProto) -> set[str]:
+    inner = (each for attribute in node.attribute for each in attribute.g.node)
+    return set(filter(None, node.input)).union(*map(_read_by, inner))
 
 
 def _input_shapes(model: onnx.ModelProto, time_axis: int | None = None) -> Shapes:
@@ -80,20 +125,38 @@ def _convert(
     """With `time_axis`, the first input holds one sample, which stands at every position on that axis."""
     scope = Scope({each.domain.removesuffix("ai.onnx"): each.version for each in model.opset_import})
     scope.updates = None if time_axis is None else {}
+    typed = onnx.shape_inference.infer_shapes(model).graph
+    scope.integers = {
+        each.name for each in typed.value_info if each.type.tensor_type.elem_type in maths.INTEGER_TYPES
+    }
     for tensor in model.graph.initializer:
-        scope.values[tensor.name] = array = numpy_helper.to_array(tensor)
+        array = numpy_helper.to_array(tensor)
         if array.dtype.kind == "f" and array.size > 1:
             scope.weights[tensor.name] = Tensor.of(ops.parameter(tensor.name, array), array.shape)
+        elif array.dtype.kind == "i":
+            scope.integers.add(tensor.name)
     inputs: list[Node] = []
     for name, shape in shapes.items():
         given = [1 if axis == time_axis and not inputs else length for axis, length in enumerate(shape)]
         inputs.append(ops.input(name, prod(given)))
         scope.values[name] = Tensor.of(inputs[-1], given).broadcast(shape)
     refused = {each.name for each in model.graph.input if each.type.tensor_type.elem_type not in INPUT_TYPES}
-    output_names = {output.name for output in model.graph.output}
-    for position, node in enumerate(model.graph.node):
+    values = _walk(model.graph, scope, refused & shapes.keys())
+    results = [value if isinstance(value, Tensor) else constant_tensor(value) for value in values]
+    outputs = {
+        output.name: (result if time_axis is None else result.without_repeats(range(len(result.shape)))).flat
+        for output, result in zip(model.graph.output, results, strict=True)
+    }
+    return Graph(inputs, outputs, scope.updates), results
+
+
+def _walk(graph: onnx.GraphProto, scope: Scope, refused: Collection[str] = ()) -> list[Value]:
+    """The values of a graph's outputs. `refused` are inputs of a type that no node may read."""
+    scope.values |= {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    output_names = {output.name for output in graph.output}
+    for position, node in enumerate(graph.node):
         try:
-            if names := refused & shapes.keys() & set(node.input):
+            if names := set(node.input).intersection(refused):
                 raise UnsupportedError(f"its input {names.pop()!r} must be a float tensor or a constant")
             scope.values.update(_results(Call(node, scope)))
             if any(not prod(scope.values[name].shape) for name in output_names & set(node.output)):
@@ -102,13 +165,7 @@ def _convert(
             raise UserError(
                 f"Node {node.name or position!r} ({node.op_type}) cannot be imported: {error}."
             ) from error
-    values = [scope.values[output.name] for output in model.graph.output]
-    results = [value if isinstance(value, Tensor) else constant_tensor(value) for value in values]
-    outputs = {
-        output.name: (result if time_axis is None else result.without_repeats(range(len(result.shape)))).flat
-        for output, result in zip(model.graph.output, results, strict=True)
-    }
-    return Graph(inputs, outputs, scope.updates), results
+    return [scope.values[output.name] for output in graph.output]
 
 
 def _results(call: Call) -> dict[str, Value]:
@@ -119,7 +176,11 @@ def _results(call: Call) -> dict[str, Value]:
         raise UnsupportedError(f"it has opset {call.opset}; export with {OLDEST_OPSET} or later")
     known = not any(isinstance(values.get(name), Tensor) for name in node.input)
     results: list[Value]
-    if known and not node.op_type.startswith(NEVER_CONSTANT):
+    if node.op_type in ("Loop", "If"):
+        results = flow.convert(call, _walk)
+    elif node.op_type.startswith(RANDOM):
+        raise UnsupportedError("every output is drawn at random; export the deterministic action too")
+    elif known and not node.op_type.startswith(NEVER_CONSTANT):
         if node.op_type in ("ConstantOfShape", "Expand") and call.static(-1).prod() > MAX_TENSOR_ELEMENTS:
             raise UnsupportedError(f"it makes more than {MAX_TENSOR_ELEMENTS:,} values")
         results = list(layout.run_reference(call, {}))
@@ -137,8 +198,10 @@ def _results(call: Call) -> dict[str, Value]:
 
 def _stream(model: onnx.ModelProto) -> Graph:
     """Tries each axis as time, and keeps the one on which stepping reproduces the whole graph."""
-    if not any(node.op_type in recurrent.GATES for node in model.graph.node):
-        raise UserError("--stream needs a GRU, LSTM or RNN node, and this model has none. Leave it out.")
+    if not any(node.op_type in (*recurrent.GATES, "Loop") for node in model.graph.node):
+        raise UserError(
+            "--stream needs a GRU, LSTM, RNN or Loop node, and this model has none. Leave it out."
+        )
     problem = "its outputs depend on more than the latest sample and the recurrent state"
     for axis in (0, 1, 2):
         try:

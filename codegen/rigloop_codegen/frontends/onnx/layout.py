@@ -14,7 +14,7 @@ from rigloop_codegen.frontends.onnx.call import Call, Converter, UnsupportedErro
 from rigloop_codegen.frontends.onnx.tensor import Tensor
 from rigloop_codegen.operations import Array
 
-REARRANGING = ["Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Tile"]
+REARRANGING = ["Expand", "Flatten", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Tile"]
 REARRANGING += ["Transpose", "Unsqueeze"]
 
 
@@ -30,7 +30,7 @@ def run_reference(call: Call, given: dict[int, Array]) -> list[Array]:
     return [np.asarray(result) for result in results]
 
 
-def _rearrange(call: Call) -> list[Tensor]:
+def rearranged(call: Call) -> list[Tensor]:
     return [Tensor(call[0].node, index) for index in run_reference(call, {0: call[0].index})]
 
 
@@ -63,7 +63,7 @@ def _scatter(call: Call) -> Tensor:
 
 
 CONVERTERS: dict[str, Converter] = {
-    **dict.fromkeys(REARRANGING, _rearrange),
+    **dict.fromkeys(REARRANGING, rearranged),
     "Concat": _concat,
     "Pad": _pad,
     "ScatterElements": _scatter,

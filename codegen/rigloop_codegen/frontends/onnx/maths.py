@@ -11,8 +11,10 @@ from onnx import TensorProto
 
 from rigloop_codegen import ops
 from rigloop_codegen.frontends.onnx.call import Call, Converter, UnsupportedError, constant_tensor
-from rigloop_codegen.frontends.onnx.tensor import Tensor, each, matmul, reduce
+from rigloop_codegen.frontends.onnx.tensor import MAX_TENSOR_ELEMENTS, Tensor, each, matmul, reduce
 from rigloop_codegen.node import Node
+
+INTEGER_TYPES = (TensorProto.INT32, TensorProto.INT64)
 
 
 def _erf(x: Node) -> Node:
@@ -32,6 +34,10 @@ def _gelu(x: Node, approximate: str) -> Node:
     return 0.5 * x * (1 + _erf(x * math.sqrt(0.5)))
 
 
+def _truncated(x: Node) -> Node:
+    return ops.sign(x) * ops.floor(abs(x))
+
+
 def _leaky(x: Node, alpha: Node | float) -> Node:
     return ops.relu(x) * (1 - ops.as_node(alpha)) + x * alpha
 
@@ -41,14 +47,19 @@ ELEMENTWISE: dict[str, tuple[Callable[..., Node], dict[str, Any]]] = {
     "Abs": (abs, {}),
     "Add": (operator.add, {}),
     "And": (operator.mul, {}),
+    "Acos": (lambda x: ops.atan2(ops.sqrt(1 - x * x), x), {}),
+    "Asin": (lambda x: ops.atan2(x, ops.sqrt(1 - x * x)), {}),
+    "Atanh": (lambda x: 0.5 * ops.log((1 + x) / (1 - x)), {}),
     "Atan": (lambda x: ops.atan2(x, 1), {}),
     "Ceil": (lambda x: -ops.floor(-x), {}),
     "Celu": (lambda x, alpha: alpha * _elu(x / alpha, 1), {"alpha": 1.0}),
     "Cos": (ops.cos, {}),
+    "Cosh": (lambda x: 0.5 * (ops.exp(x) + ops.exp(-x)), {}),
     "Div": (operator.truediv, {}),
     "Elu": (_elu, {"alpha": 1.0}),
     "Equal": (ops.equal, {}),
     "Erf": (_erf, {}),
+    "Erfc": (lambda x: 1 - _erf(x), {}),  # not in the standard, but tf2onnx writes it for a GELU
     "Exp": (ops.exp, {}),
     "Floor": (ops.floor, {}),
     "Gelu": (_gelu, {"approximate": "none"}),
@@ -56,6 +67,7 @@ ELEMENTWISE: dict[str, tuple[Callable[..., Node], dict[str, Any]]] = {
     "GreaterOrEqual": (operator.ge, {}),
     "HardSigmoid": (lambda x, alpha, beta: ops.clip(alpha * x + beta, 0, 1), {"alpha": 0.2, "beta": 0.5}),
     "HardSwish": (lambda x: x * ops.clip(x * (1 / 6) + 0.5, 0, 1), {}),
+    "IsNaN": (lambda x: 1 - ops.equal(x, x), {}),
     "LeakyRelu": (_leaky, {"alpha": 0.01}),
     "Less": (operator.lt, {}),
     "LessOrEqual": (operator.le, {}),
@@ -76,6 +88,7 @@ ELEMENTWISE: dict[str, tuple[Callable[..., Node], dict[str, Any]]] = {
     "Sigmoid": (ops.sigmoid, {}),
     "Sign": (ops.sign, {}),
     "Sin": (ops.sin, {}),
+    "Sinh": (lambda x: 0.5 * (ops.exp(x) - ops.exp(-x)), {}),
     "Softplus": (ops.softplus, {}),
     "Softsign": (lambda x: x / (1 + abs(x)), {}),
     "Sqrt": (ops.sqrt, {}),
@@ -91,7 +104,9 @@ ELEMENTWISE: dict[str, tuple[Callable[..., Node], dict[str, Any]]] = {
 def _elementwise(call: Call) -> Tensor:
     function, defaults = ELEMENTWISE[call.node.op_type]
     attributes = [call.attribute(name, default) for name, default in defaults.items()]
-    return each(lambda *nodes: function(*nodes, *attributes), *call.tensors())
+    result = each(lambda *nodes: function(*nodes, *attributes), *call.tensors())
+    is_whole = call.node.op_type == "Div" and call.node.input[0] in call.scope.integers
+    return each(_truncated, result) if is_whole else result
 
 
 def _power(call: Call) -> Tensor:
@@ -99,6 +114,13 @@ def _power(call: Call) -> Tensor:
     if np.ptp(exponents):
         raise UnsupportedError("its exponents must all be the same")
     return each(lambda x, _: x ** float(exponents.flat[0]), call[0], call[1])
+
+
+def _remainder(call: Call) -> Tensor:
+    if not np.isfinite(call.static(1)).all():
+        raise UnsupportedError("its divisor must be finite")
+    whole = _truncated if call.attribute("fmod") else ops.floor
+    return each(lambda a, b: a - b * whole(a / b), call[0], call[1])
 
 
 def _clip(call: Call) -> Tensor:
@@ -112,8 +134,10 @@ def _clip(call: Call) -> Tensor:
 def _cast(call: Call) -> Tensor:
     if call.attribute("to") == TensorProto.BOOL:
         return each(lambda x: ops.select(x, 1, 0), call[0])
+    if call.attribute("to") in INTEGER_TYPES:
+        return call[0] if call.node.input[0] in call.scope.integers else each(_truncated, call[0])
     if call.attribute("to") not in (TensorProto.FLOAT, TensorProto.DOUBLE):
-        raise UnsupportedError("only casts to float, double and bool are supported")
+        raise UnsupportedError("only casts to float, double, int32, int64 and bool are supported")
     return call[0]
 
 
@@ -133,7 +157,45 @@ def _square(x: Tensor) -> Tensor:
     return each(lambda value: value * value, x)
 
 
+def _log_sum_exp(x: Tensor, axes: list[int]) -> Tensor:
+    top = reduce(x, axes, "max")
+    return each(
+        lambda total, shift: ops.log(total) + shift,
+        reduce(each(lambda a, b: ops.exp(a - b), x, top), axes),
+        top,
+    )
+
+
+def _running_sum(call: Call) -> Tensor:
+    axis = call.static(1).item()
+    x = Tensor(call[0].node, np.moveaxis(call[0].index, axis, -1))
+    weights = np.triu(np.ones((x.shape[-1],) * 2), call.attribute("exclusive", 0))
+    sums = matmul(x, constant_tensor(weights.T if call.attribute("reverse") else weights))
+    return Tensor(sums.node, np.moveaxis(sums.index, -1, axis))
+
+
+def _einsum(call: Call) -> Tensor:
+    """The product over all the letters, summed over those that the result lacks."""
+    terms, arrow, result = call.attribute("equation").replace(" ", "").partition("->")
+    if "." in terms or not arrow:
+        raise UnsupportedError("its equation must name every axis, and the result")
+    letters = result + "".join(sorted(set(terms) - set(result) - {","}))
+    factors = []
+    for term, x in zip(terms.split(","), call.tensors(), strict=True):
+        index = np.einsum(f"{term}->{''.join(letter for letter in letters if letter in term)}", x.index)
+        absent = [axis for axis, letter in enumerate(letters) if letter not in term]
+        factors.append(Tensor(x.node, np.expand_dims(index, absent)))
+    if math.prod(np.broadcast_shapes(*(x.shape for x in factors))) > MAX_TENSOR_ELEMENTS:
+        raise UnsupportedError(f"it makes more than {MAX_TENSOR_ELEMENTS:,} products")
+    products = each(lambda *nodes: functools.reduce(operator.mul, nodes), *factors)
+    return reduce(products, range(len(result), len(letters))).reshape(*products.shape[: len(result)])
+
+
 REDUCTIONS: dict[str, Callable[[Tensor, list[int]], Tensor]] = {
+    "ReduceL1": lambda x, axes: reduce(each(abs, x), axes),
+    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceMin": lambda x, axes: reduce(x, axes, "min"),
+    "ReduceProd": lambda x, axes: reduce(x, axes, "product"),
     "ReduceL2": lambda x, axes: each(ops.sqrt, reduce(_square(x), axes)),
     "ReduceMax": lambda x, axes: reduce(x, axes, "max"),
     "ReduceMean": lambda x, axes: reduce(x, axes, "mean"),
@@ -199,34 +261,23 @@ def _batch_norm(call: Call) -> Tensor:
     return _scale_and_shift(each(operator.sub, call[0], mean), gain, bias)
 
 
-def _scaler(call: Call) -> Tensor:
-    offset, scale = (constant_tensor(call.attribute(name)) for name in ("offset", "scale"))
-    return each(operator.mul, each(operator.sub, call[0], offset), scale)
-
-
-def _linear_regressor(call: Call) -> Tensor:
-    call.require(post_transform="NONE")
-    weights = constant_tensor(call.attribute("coefficients")).reshape(call.attribute("targets", 1), -1)
-    products = matmul(call[0].reshape(-1, weights.shape[1]), weights.transpose())
-    return each(operator.add, products, constant_tensor(call.attribute("intercepts", 0.0)))
-
-
 CONVERTERS: dict[str, Converter] = {
     **dict.fromkeys(ELEMENTWISE, _elementwise),
     **dict.fromkeys(REDUCTIONS, _reduction),
     "BatchNormalization": _batch_norm,
     "Cast": _cast,
     "Clip": _clip,
+    "CumSum": _running_sum,
     "Dropout": _dropout,
+    "Einsum": _einsum,
     "Gemm": _gemm,
     "GroupNormalization": _group_norm,
     "InstanceNormalization": _group_norm,
     "LayerNormalization": _layer_norm,
-    "LinearRegressor": _linear_regressor,
     "LogSoftmax": _softmax,
     "MatMul": lambda call: matmul(call[0], call[1]),
+    "Mod": _remainder,
     "Pow": _power,
     "RMSNormalization": _layer_norm,
-    "Scaler": _scaler,
     "Softmax": _softmax,
 }

@@ -1,5 +1,6 @@
 """An n-dimensional view of a flat node. Reshaping, slicing and broadcasting only move indices."""
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,9 @@ import numpy as np
 from rigloop_codegen import ops
 from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array
+
+MAX_TENSOR_ELEMENTS = 10_000_000
+FOLDS: dict[str, Callable[..., Node]] = {"max": ops.maximum, "min": ops.minimum, "product": operator.mul}
 
 
 @dataclass(frozen=True)
@@ -79,15 +83,15 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 
 
 def reduce(x: Tensor, axes: Sequence[int], how: str = "sum") -> Tensor:
-    """The "sum", "mean" or "max" over some axes, which keep a length of 1."""
+    """The "sum", "mean" or one of `FOLDS` over some axes, which keep a length of 1."""
     axes = [axis % len(x.shape) for axis in axes]
     kept = [axis for axis in range(len(x.shape)) if axis not in axes]
     rows = x.transpose(*kept, *axes).reshape(*(x.shape[axis] for axis in kept), -1)
     count = rows.shape[-1]
-    if how == "max":
+    if how in FOLDS:
         result = rows[..., 0]
         for k in range(1, count):
-            result = each(ops.maximum, result, rows[..., k])
+            result = each(FOLDS[how], result, rows[..., k])
     else:
         result = matmul(rows, Tensor.of(ops.constant(np.ones(count)), [count]))
         result = each(lambda total: total * (1 / count), result) if how == "mean" else result
