@@ -38,6 +38,8 @@ def from_variables(source: str, variables: Mapping[str, Any], options: LogOption
     names = chosen_parts(source, "variable", list(flat), options)
     constants = {name: float(x.item()) for name, x in flat.items() if x.size == 1 and x.dtype.kind in "fiu"}
     chosen = {name: flat[name] for name in names if flat[name].size > 1}
+    lengths = {max(x.shape) for x in chosen.values() if not _is_words(x)}
+    chosen = {name: x for name, x in chosen.items() if not lengths or max(x.shape) in lengths}  # not legends
     chosen = chosen or {
         name: x for name, x in flat.items() if x.shape == (1,) and x.dtype.kind != "U"
     }  # a single row
@@ -50,6 +52,10 @@ def from_variables(source: str, variables: Mapping[str, Any], options: LogOption
             for i, arrays in enumerate(recordings)
         ]
     return [_table(source, chosen, constants)]
+
+
+def _is_words(array: Array) -> bool:
+    return np.asarray(array.flat[0]).dtype.kind in "SU"
 
 
 def _flattened(variables: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Array]]:

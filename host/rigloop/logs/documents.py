@@ -15,7 +15,6 @@ from rigloop.logs.records import Record, flattened, take_stamp_s
 from rigloop.logs.table import Column, Table, chosen_parts, one_kind, skipped_note
 from rigloop_codegen.errors import UserError
 
-NESTED_OBJECT = re.compile(r'\s*\{\s*".*[{\[].*\}\s*')
 YAML_LINE = re.compile(r"\s*(?:- )*(?:\w+:(?: [^:]*)?|- .*|-|---)\s*")
 
 
@@ -24,12 +23,12 @@ def read_documents(source: str, lines: Sequence[str], options: LogOptions) -> li
     sample = [line for line in sample_of(lines) if line.strip()]
     if 2 * sum(bool(YAML_LINE.fullmatch(line)) for line in sample) > len(sample) and "---" in lines:
         return [_echoed(source, lines)]
+    if 2 * sum(_record(line) is not None for line in sample) > len(sample) > 1:
+        return [_json_lines(source, lines)]
     text = "\n".join(lines) if sample and sample[0].lstrip()[0] in "[{" else ""
     try:
         return _json(source, json.loads(text), options) if text else []
     except (json.JSONDecodeError, RecursionError) as error:
-        if 2 * sum(bool(NESTED_OBJECT.fullmatch(line)) for line in sample) > len(sample) > 1:
-            return [_json_lines(source, lines)]
         if source.lower().endswith(".json") and not str(error).startswith("Extra data"):
             raise UserError(
                 f"{source} is not valid JSON ({error}). Check that it was saved whole."
@@ -71,17 +70,19 @@ def _lists_of_records(document: dict[str, Any], prefix: str = "") -> dict[str, l
 
 
 def _json_lines(source: str, lines: Sequence[str]) -> Table:
-    records = {}
-    skipped = []
-    for number, line in enumerate(lines, 1):
-        try:
-            records[number] = flattened(dict(json.loads(line)), ".")
-        except (RecursionError, TypeError, ValueError):
-            skipped += [number] * bool(line.strip())
+    parsed = {number: _record(line) for number, line in enumerate(lines, 1) if line.strip()}
+    records = {number: record for number, record in parsed.items() if record is not None}
     table = _table(source, list(records.values()))
     table.lines = np.array(list(records))
-    table.notes += skipped_note(skipped)
+    table.notes += skipped_note([number for number in parsed if number not in records])
     return table
+
+
+def _record(line: str) -> Record | None:
+    try:
+        return flattened(json.loads(line), ".") if line.lstrip().startswith("{") else None
+    except (RecursionError, ValueError):
+        return None
 
 
 def _echoed(source: str, lines: Sequence[str]) -> Table:

@@ -67,7 +67,7 @@ def monte_carlo(controller: System, task: Task, runs: int, seed: int = 0, jobs: 
 
     Work goes to joblib's backend: threads, unless one is set.
     """
-    trials = _Trials.of(controller, task)
+    trials = Trials.of(controller, task)
     if not 0 < runs <= MAX_RUNS or not 2 <= trials.steps <= MAX_STEPS:
         raise UserError(
             f"Monte Carlo takes 1 to {MAX_RUNS:,} runs of 2 to {MAX_STEPS:,} steps, not {runs} of "
@@ -94,7 +94,7 @@ class _Share:
 
 
 @dataclass(frozen=True)
-class _Trials:
+class Trials:
     """The closed loop, and all that a worker needs to draw its runs and judge them."""
 
     graph: Graph
@@ -108,7 +108,7 @@ class _Trials:
     steps: int
 
     @staticmethod
-    def of(controller: System, task: Task) -> "_Trials":
+    def of(controller: System, task: Task) -> "Trials":
         design = design_of(controller)
         dt_s = controller.dt_s or task.tick_s
         dynamics = Matched(design.model, design.names, task.channels).dynamics(dt_s)
@@ -123,7 +123,7 @@ class _Trials:
         spread = [
             SPREAD.start * task.tolerance(name) if name in posed else 0 for name in dynamics.state_names
         ]
-        return _Trials(
+        return Trials(
             Graph(loop.inputs, shown, loop.updates, dynamics.parameters.nodes),
             task,
             dynamics.input_names,
@@ -141,7 +141,7 @@ class _Trials:
         share = _Share()
         for block, count in blocks:
             rng = np.random.default_rng([seed, block])
-            states, parameters = self._draw(tape.graph, count, rng)
+            states, parameters = self.draw(tape.graph, count, rng)
             if block == 0:
                 states[0] = tape.graph.initial_state
                 parameters[0] = self.parameters.values
@@ -155,7 +155,7 @@ class _Trials:
                 share.worst = self._signals(run, int(distances.argmax()))
         return share
 
-    def _draw(self, graph: Graph, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    def draw(self, graph: Graph, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Each run's first state, and its parameters."""
         places = spans(graph.states)
         tilts = [SPREAD.tilt_rad * sensor.drifts for sensor in self.task.sensors]

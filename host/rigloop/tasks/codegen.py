@@ -111,12 +111,7 @@ def prepare(
     """The system that generated code computes: its `simulate` reproduces the C, also in fixed point."""
     if precision not in PRECISIONS:
         raise UserError(f"There is no precision {precision!r}. {suggest(precision, PRECISIONS)}")
-    if not isinstance(model, System) and Path(model).suffix.lower() == ".onnx":
-        from rigloop.tasks.exchange import from_onnx
-
-        system = from_onnx(model, stream=stream)
-    else:
-        system = load(model)
+    system = load_any(model, stream=stream)
     if system.not_exportable:
         raise UserError(system.not_exportable)
     if precision == "float" or system.fixed_point:
@@ -134,6 +129,28 @@ def prepare(
     return replace(
         system, graph=fixed.graph, feedback={}, estimated=(), calibration=rows, fixed_point=figures, info=info
     )
+
+
+def load_any(model: System | PathLike, *, stream: bool = False) -> System:
+    """A model file or an ONNX file."""
+    if not isinstance(model, System) and Path(model).suffix.lower() == ".onnx":
+        from rigloop.tasks.exchange import from_onnx
+
+        return from_onnx(model, stream=stream)
+    return load(model)
+
+
+def prepare_controller(
+    controller: System | PathLike, *, precision: str = "float", calibration: Sources | None = None
+) -> System:
+    """As `prepare`. A bare network says neither what it reads nor how often."""
+    system = load_any(controller)
+    if system.kind == "onnx" and system.dt_s is None:
+        raise UserError(
+            "A bare network has no rate, observations or action range. Make a controller of it with "
+            "`rigloop policy`."
+        )
+    return prepare(system, precision=precision, calibration=calibration)
 
 
 def _check_rounding(system: System) -> None:

@@ -19,7 +19,7 @@ from rigloop.sim.port import emulator_for
 from rigloop.sim.simulated_rig import SimulatedRig
 from rigloop.system import System
 from rigloop.system.motion import DynamicModel
-from rigloop.tasks.codegen import prepare
+from rigloop.tasks.codegen import prepare_controller
 from rigloop_codegen.errors import UserError, suggest
 from rigloop_proto import messages
 
@@ -52,7 +52,7 @@ def connect(
 
 
 def program_for(rig: Rig, board: Board, controller: System | PathLike | None) -> Program:
-    system = None if controller is None else prepare(controller)
+    system = None if controller is None else prepare_controller(controller)
     program = Program(rig, board, system)
     if system and system.design and system.design.responses is None:
         from rigloop.control.responses import with_responses

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import logging
 import tempfile
 import warnings
 from pathlib import Path
@@ -35,6 +36,7 @@ def from_torch(
     torch = import_extra("torch", "torch")
     import_extra("onnxscript", "torch")  # which torch's exporter needs
     example = _example_for(module, stream) if example is None else example
+    logging.getLogger("torch.onnx._internal.exporter._registration").setLevel(logging.ERROR)  # on torchvision
     modes = {layer: layer.training for layer in module.modules()}
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
         try:

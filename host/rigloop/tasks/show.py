@@ -1,14 +1,15 @@
 """What a model or controller is."""
 
 from rigloop.files import PathLike
-from rigloop.system import System, load
+from rigloop.system import System
 from rigloop.system.system import MOST_LISTED_VALUES
+from rigloop.tasks.codegen import load_any
 from rigloop_codegen.operations import Op
 
 
 def show(model: System | PathLike) -> dict[str, object]:
     """Its channels and parameters, and all that was recorded with it: equations, scores and provenance."""
-    system = load(model)
+    system = load_any(model)
     parameters = {
         node.name: {
             "size": node.size,

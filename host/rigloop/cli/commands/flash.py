@@ -12,6 +12,7 @@ def command(
     port: options.Port = None,
     controller: Annotated[Path | None, Option(help="The controller to build in.")] = None,
     precision: options.Precision = "float",
+    calibration: options.Calibration = None,
     standalone: Annotated[
         bool, Option("--standalone", help="Start the controller at power-up, with no host.")
     ] = False,
@@ -19,9 +20,11 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Build a rig's firmware with PlatformIO, upload it, and confirm its greeting."""
-    from rigloop.tasks.codegen import prepare
+    from rigloop.tasks.codegen import prepare_controller
     from rigloop.tasks.flash import flash
 
-    system = prepare(controller, precision=precision) if controller else None
+    system = (
+        prepare_controller(controller, precision=precision, calibration=calibration) if controller else None
+    )
     result = flash(rig, port, controller=system, standalone=standalone, upload=upload)
     emit(result.as_dict(), str(result), as_json)

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from rigloop.cli.assignments import numbers
-from rigloop.cli.options import Json, Precision, Report, Rig, Seed
+from rigloop.cli.options import Calibration, Json, Precision, Report, Rig, Seed
 from rigloop.cli.output import emit
 
 
@@ -12,6 +12,7 @@ def command(
     rig: Rig,
     controller: Annotated[Path, Option(help="The controller to test.")],
     precision: Precision = "float",
+    calibration: Calibration = None,
     port: Annotated[
         str, Option(help="sim for the rig's own board, or sim:uno, sim:mega, sim:m4, sim:native.")
     ] = "sim",
@@ -27,12 +28,12 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Test a controller's firmware on a simulated device: starts, a push, link faults, timing and memory."""
-    from rigloop.tasks.codegen import prepare
+    from rigloop.tasks.codegen import prepare_controller
     from rigloop.tasks.hil import hil
 
     suite = hil(
         rig,
-        prepare(controller, precision=precision),
+        prepare_controller(controller, precision=precision, calibration=calibration),
         port=port,
         plant=plant,
         starts=starts,

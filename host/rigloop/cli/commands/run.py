@@ -26,6 +26,7 @@ def command(
         list[str] | None, Option(help="Steps as NAME=VALUE@SECONDS,VALUE@SECONDS,.. or a log of set-points.")
     ] = None,
     precision: options.Precision = "float",
+    calibration: options.Calibration = None,
     every: Annotated[int | None, Option(help="Log every Nth tick.")] = None,
     untethered: Annotated[
         bool, Option("--untethered", help="The device logs the trial, and needs no cable.")
@@ -38,7 +39,7 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Run an experiment on a rig, and record it. Ctrl-C stops the motors."""
-    from rigloop.tasks.codegen import prepare
+    from rigloop.tasks.codegen import prepare_controller
     from rigloop.tasks.run import run
 
     recording = run(
@@ -46,7 +47,9 @@ def command(
         port,
         seconds=seconds,
         output=output,
-        controller=prepare(controller, precision=precision) if controller else None,
+        controller=prepare_controller(controller, precision=precision, calibration=calibration)
+        if controller
+        else None,
         excite=excite,
         amplitude=amplitude,
         band_hz=band,

@@ -10,6 +10,8 @@ from rigloop.logs.table import Column, Table, one_kind
 from rigloop_codegen.errors import UserError
 
 TITLE = "labview measurement"
+KEYWORDS = "***End_of_Header*** Channels Comment Decimal_Separator Delta_X No X0 X_Columns X_Value"
+SPELLINGS = {word.lower(): word for word in [*KEYWORDS.split(), "Y_Unit_Label"]}
 
 
 def read_lvm(source: str, lines: list[str]) -> list[Table]:
@@ -20,6 +22,8 @@ def read_lvm(source: str, lines: list[str]) -> list[Table]:
     # The library starts a segment at each blank line, which only the line before "Channels" should be.
     kept = []
     for line in lines[1:]:
+        if line[:1].isalpha() or line[:1] == "*":
+            line = separator.join(SPELLINGS.get(field.lower(), field) for field in line.split(separator))
         kept += ["\n"] * line.startswith(f"Channels{separator}")
         kept += [line + "\n"] * bool(line.strip(f" {separator}"))
     try:

@@ -22,7 +22,7 @@ Message = tuple[str, int, object]  # its topic, the nanosecond at which it was r
 
 
 def read(path: Path, options: LogOptions) -> list[Table]:
-    """Messages go by their headers' stamps if every one has a stamp, and else by the recorder's clock."""
+    """Messages go by their headers' stamps if all have stamps, in order, and else by the recorder's clock."""
 
     def choose(topics: set[str]) -> list[str]:
         offered = topics if options.variables else topics - set(HOUSEKEEPING)
@@ -37,7 +37,9 @@ def read(path: Path, options: LogOptions) -> list[Table]:
             if isinstance(value, int | float):
                 fields[f"{topic}/{name}"].append((recorded_ns / 1e9, stamp_s, value))
     arrays = {name: np.array(rows).T for name, rows in fields.items()}
-    are_stamped = all((stamps_s > 0).all() for _, stamps_s, _ in arrays.values())
+    are_stamped = all(
+        stamps_s[0] > 0 and (np.diff(stamps_s) >= 0).all() for _, stamps_s, _ in arrays.values()
+    )
     streams = [
         Stream(stamps_s if are_stamped else recorded_s, [Column(name, values)])
         for name, (recorded_s, stamps_s, values) in arrays.items()

@@ -1,0 +1,47 @@
+"""From a log to a PPO swing-up on an emulated Uno, in fixed point. Needs stable-baselines3.
+
+The policy trains on the discovered model alone. Only the log and `hil` meet the true plant.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
+
+import rigloop
+
+seed = int(sys.argv[1]) if sys.argv[1:] else 0
+torch.set_num_threads(1)
+rig = Path(tempfile.mkdtemp()) / "pendulum"
+rigloop.init(rig, "pendulum")
+rigloop.run(rig, "sim:uno", excite="multisine", seconds=20, output=rig / "log.csv", seed=seed)
+model = rigloop.discover(rig / "log.csv", "theta", "torque")
+print(model)
+
+
+def make_env():
+    return rigloop.make_env(model, rig, rate_hz=25, seconds=8, start_spread={"theta": 3.0, "dtheta": 2.0})
+
+
+began_s = time.process_time()
+agent = PPO(
+    "MlpPolicy",
+    VecNormalize(make_vec_env(make_env, 16)),
+    n_steps=256,
+    batch_size=512,
+    learning_rate=lambda remaining: 3e-3 * remaining,
+    gamma=0.98,
+    policy_kwargs={"net_arch": {"pi": [16, 16], "vf": [64, 64]}},
+    seed=seed,
+)
+agent.learn(400_000)
+print(f"Trained in {time.process_time() - began_s:.0f} s of one core.")
+
+controller = rigloop.policy(agent, make_env(), precision="fixed", output=rig / "policy.rlm")
+print(controller.info["summary"])
+print(rigloop.hil(rig, controller, port="sim:uno", seed=seed))
