@@ -6,12 +6,12 @@ The policy trains on the discovered model alone. Only the log and `hil` meet the
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import torch
 from stable_baselines3 import PPO
-from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import rigloop
 
@@ -24,14 +24,15 @@ model = rigloop.discover(rig / "log.csv", "theta", "torque")
 print(model)
 
 
-def make_env():
-    return rigloop.make_env(model, rig, rate_hz=25, seconds=8, start_spread={"theta": 3.0, "dtheta": 2.0})
-
+# Starts all round the circle find the goal. Starts at rest learn to break away from dry friction.
+make_env = partial(rigloop.make_env, model, rig, rate_hz=25, seconds=8)
+anywhere = partial(make_env, start_spread={"theta": 3.0, "dtheta": 2.0})
+envs = DummyVecEnv([anywhere] * 10 + [make_env] * 6)
 
 began_s = time.process_time()
 agent = PPO(
     "MlpPolicy",
-    VecNormalize(make_vec_env(make_env, 16)),
+    VecNormalize(envs),
     n_steps=256,
     batch_size=512,
     learning_rate=lambda remaining: 3e-3 * remaining,
@@ -39,7 +40,7 @@ agent = PPO(
     policy_kwargs={"net_arch": {"pi": [16, 16], "vf": [64, 64]}},
     seed=seed,
 )
-agent.learn(400_000)
+agent.learn(600_000)
 print(f"Trained in {time.process_time() - began_s:.0f} s of one core.")
 
 controller = rigloop.policy(agent, make_env(), precision="fixed", output=rig / "policy.rlm")

@@ -193,12 +193,15 @@ def test_a_policy_with_memory_follows_another_set_point(leaning):
 
 def test_a_discrete_onnx_policy_needs_its_levels(pendulum, shared):
     path = shared / "cases/sb3-dqn.onnx"
-    keywords = {"observations": "theta, -theta, sin(theta), cos(theta)", "rate_hz": 50}
+    keywords = {
+        "observations": "9 * sin(2 * theta), 9 * cos(3 * theta), 9 * sin(theta), -9 * cos(theta)",
+        "rate_hz": 50,
+    }
     with pytest.raises(UserError, match="is an index"):
         rigloop.policy(path, pendulum, **keywords)
     theta = np.linspace(-3, 3, 30)[:, None]
     session = onnxruntime.InferenceSession(path)
-    rows = np.hstack([theta, -theta, np.sin(theta), np.cos(theta)]).astype("f")
+    rows = 9 * np.hstack([np.sin(2 * theta), np.cos(3 * theta), np.sin(theta), -np.cos(theta)]).astype("f")
     chosen = [session.run(None, {session.get_inputs()[0].name: row[None]})[0].item() for row in rows]
     controller = rigloop.policy(path, pendulum, levels=[-0.3, 0.2], **keywords)
     assert len(set(chosen)) == 2
