@@ -1,6 +1,21 @@
 cmake_minimum_required(VERSION 3.24)
+
+# The kernels use vector extensions that MSVC lacks, and MinGW's GCC does not align the stack for AVX2.
+if((CMAKE_HOST_WIN32 OR CMAKE_SYSTEM_NAME STREQUAL Windows) AND NOT CMAKE_C_COMPILER)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c "import pathlib, ziglang; print(pathlib.Path(ziglang.__file__).parent.as_posix())"
+    OUTPUT_VARIABLE zig_dir OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  file(GLOB zig ${zig_dir}/zig ${zig_dir}/zig.exe)
+  # Without a target it would build for this very CPU.
+  set(CMAKE_C_COMPILER ${zig} cc -target x86_64-windows-gnu)
+  set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
+endif()
+
 project(rigloop LANGUAGES C)
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+if(WIN32)
+  add_compile_definitions(MS_WIN64) # Python's header sets it only for MSVC
+endif()
 
 set(source_dir ${CMAKE_CURRENT_SOURCE_DIR}/kernels/rigloop_kernels)
 
@@ -16,7 +31,7 @@ function(add_kernel module)
   add_custom_target(${module}_source DEPENDS ${c_file})
   foreach(isa ${ARGN})
     set(target ${module}_${isa})
-    python_add_library(${target} MODULE ${c_file} WITH_SOABI)
+    python_add_library(${target} MODULE ${c_file})
     add_dependencies(${target} ${module}_source)
     set_target_properties(${target} PROPERTIES OUTPUT_NAME ${module} LIBRARY_OUTPUT_DIRECTORY ${isa})
     target_link_libraries(${target} PRIVATE Python::NumPy)

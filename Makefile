@@ -8,7 +8,7 @@ BUILD := $(PIP) --no-deps --no-build-isolation --editable . \
 	--config-settings cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON
 COMPILE := $(BIN)/python -m compileall -q host/rigloop */rigloop_*
 
-.PHONY: install demo test lint packaging floors tools protocol
+.PHONY: install demo test lint packaging floors windows aarch64 tools protocol
 
 install: .venv/installed
 
@@ -31,6 +31,12 @@ packaging: tools
 
 floors: tools
 	sh tools/check-floors.sh
+
+windows: install
+	bash tools/windows.sh
+
+aarch64: install
+	bash tools/aarch64.sh
 
 tools:
 	@sh tools/install-system-packages.sh

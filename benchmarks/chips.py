@@ -109,7 +109,7 @@ def main():
             path = export(
                 module, torch.zeros((1, 3, inputs) if stream else (1, inputs)), Path(scratch, "net.onnx")
             )
-            for board in ("uno", "m4"):
+            for board in ("uno", "m4", "m0"):
                 exact = verify(path, board, log=fresh[:20], stream=stream)
                 fixed = verify(
                     path, board, log=fresh, stream=stream, precision="fixed", calibration=calibration
@@ -127,7 +127,9 @@ def main():
                         fixed.flash_bytes,
                     ]
                 )
-    print("Cycles on the uno, and instructions on the m4. Error, RAM and flash are those of fixed point.")
+    print(
+        "Cycles on the uno, and instructions on the m4 and m0. Error, RAM and flash are those of fixed point."
+    )
     print(
         tabulate(
             table,

@@ -24,6 +24,7 @@ from .system.linear import Linear as Linear
 from .system.ode import Solver as Solver
 from .tasks.check import Checked as Checked
 from .tasks.check import check as check
+from .tasks.check_board import check_board as check_board
 from .tasks.codegen import Generated as Generated
 from .tasks.codegen import codegen as codegen
 from .tasks.compare import Comparison as Comparison

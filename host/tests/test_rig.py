@@ -8,11 +8,12 @@ from dataclasses import replace
 import pytest
 
 from rigloop.boards import platformio
+from rigloop.boards.avr_pins import LEONARDO_PINS, MEGA_PINS, UNO_PINS
 from rigloop.boards.board import find_board
 from rigloop.boards.build import Image, build
 from rigloop.boards.program import Program
 from rigloop.boards.rig_firmware import rig_project, write_hooks
-from rigloop.boards.tools import BuildError, write_files
+from rigloop.boards.tools import write_files
 from rigloop.rig import example_folder, example_names, load_rig
 from rigloop.sim.avr import AvrEmulator
 from rigloop.system import System
@@ -111,11 +112,11 @@ def test_an_encoder_needs_an_interrupt_on_its_first_pin(tmp_path):
 @pytest.mark.parametrize(
     ("board", "old", "new", "message"),
     [
-        ("teensy40", "[9, 8]", '[9, 16]\nwiring = "two_pwm"', "pin 16: it needs PWM on the teensy40"),
-        ("teensy41", "[start]", f"{SERVO}6\n[start]", "shares the timer of pins 6, 9 with actuators.force"),
+        ("teensy40", "[9, 8]", '[9, 16]\nwiring = "two_pwm"', "pin 16: it has no PWM on the teensy40"),
+        ("teensy41", "[start]", f"{SERVO}6\n[start]", "shares timer F22 with actuators.force"),
         ("teensy41", "[start]", f"{ANALOG}14\n[start]", "12 bits at most"),
         ("uno_r4_wifi", "[start]", f"{ANALOG}11\n[start]", "bits: .*8, 10, 12 or 14"),
-        ("uno_r4_minima", "[2, 4]", "[4, 2]", "pin 4: it needs an interrupt.*one of 2, 3"),
+        ("uno_r4_minima", "[2, 4]", "[4, 2]", "pin 4: it has no interrupt.*one of 2, 3"),
     ],
 )
 def test_what_a_core_would_silently_ignore_is_refused(tmp_path, board, old, new, message):
@@ -178,18 +179,19 @@ def test_another_board_gets_a_project_for_its_official_platform(tmp_path):
     files = platformio.project_files(project_of(tmp_path, text.replace("[9, 8]", '[9, "A3"]')))
     assert "platform = teensy\nboard = teensy40\nframework = arduino\n" in files["platformio.ini"]
     assert "\n    adafruit/Adafruit BusIO @ ^1.14\n" in files["platformio.ini"]
-    assert "= A3;" in files["src/named_pins.cpp"] and "offline.ini" not in files
+    assert ".pins = {9, 17}" in files["src/wiring.c"] and "offline.ini" not in files
 
 
 def test_named_pins_build_through_the_arduino_port(tmp_path):
     (tmp_path / "rig.toml").write_text(CARTPOLE.replace("[9, 8]", '[9, "A3"]'))
-    unknown_pins = replace(find_board("uno"), pins=None)
+    unknown_pins = replace(find_board("uno"), pins=None, pinout=None)
     assert build(rig_project(Program(load_rig(tmp_path), unknown_pins))).address("rl_pin_named_A3")
 
 
-@pytest.mark.parametrize(("board", "variant"), [("uno", "standard"), ("mega", "mega")])
-def test_the_pin_tables_agree_with_the_arduino_core(board, variant):
-    pins = find_board(board).pins
+@pytest.mark.parametrize(
+    ("pins", "variant"), [(UNO_PINS, "standard"), (MEGA_PINS, "mega"), (LEONARDO_PINS, "leonardo")]
+)
+def test_the_pin_tables_agree_with_the_arduino_core(pins, variant):
     header = platformio.ARDUINO_AVR / "variants" / variant / "pins_arduino.h"
     text = subprocess.run(
         ["cc", "-E", "-DARDUINO_MAIN", "-"],
@@ -202,9 +204,12 @@ def test_the_pin_tables_agree_with_the_arduino_core(board, variant):
     def table(name, pattern):
         return re.findall(pattern, re.search(rf"digital_pin_to_{name}_PGM\[\] = {{(.*?)}}", text, re.S)[1])
 
-    assert list(pins.ports) == [
-        p + b for p, b in zip(table("port", r"P([A-L])"), table("bit_mask", r"_BV\( ?(\d)"), strict=True)
-    ]
+    assert (
+        list(pins.ports)
+        == [
+            p + b for p, b in zip(table("port", r"P([A-L])"), table("bit_mask", r"_BV\( ?(\d)"), strict=True)
+        ][: 24 if variant == "leonardo" else None]
+    )  # after that it numbers some pins a second time
     assert pins.timers == {pin: timer for pin, timer in enumerate(table("timer", r"TIMER(\w*)")) if timer}
 
 
@@ -212,12 +217,10 @@ def test_the_pin_tables_agree_with_the_arduino_core(board, variant):
     ("board", "package"), [("native", "build-essential"), ("m4", "gcc-arm-none-eabi"), ("uno", "gcc-avr")]
 )
 def test_a_missing_compiler_is_named_with_its_package(monkeypatch, tmp_path, board, package):
-    def offline(what, *_):
-        raise BuildError(what, "HTTPClientError")
-
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("RIGLOOP_CACHE", str(tmp_path))
-    monkeypatch.setattr(platformio, "run_program", offline)
+    monkeypatch.setattr(platformio, "_is_installed", lambda _: False)
+    monkeypatch.setattr(platformio, "_reaches", lambda _: False)
     with pytest.raises(UserError, match=f"apt-get install {package}"):
         connect(example_folder("cartpole"), f"sim:{board}")
 

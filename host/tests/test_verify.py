@@ -38,7 +38,7 @@ def network(width, seed=0):
     return System.from_graph(Graph([x], {"y": hidden}))
 
 
-@pytest.mark.parametrize("board", ["native", "uno", "m4"])
+@pytest.mark.parametrize("board", ["native", "uno", "m4", "pico"])
 def test_a_model_with_state_agrees_with_the_host_on_a_log(cli, tmp_path, board):
     u, state = ops.input("u", 12), ops.state("s", np.zeros(12))
     update = 0.9 * state + ops.tanh(u)
@@ -48,7 +48,7 @@ def test_a_model_with_state_agrees_with_the_host_on_a_log(cli, tmp_path, board):
     np.savetxt(tmp_path / "log.csv", rows, delimiter=",", header=",".join(model.input_names), comments="")
     result = cli("verify", tmp_path / "m.rlm", "--board", board, "--log", tmp_path / "log.csv")
     assert result["rows"] == 30 and result["max_error"] < 1e-5
-    assert ("cycles" in result, "instructions" in result) == (board == "uno", board == "m4")
+    assert ("cycles" in result, "instructions" in result) == (board == "uno", board in ("m4", "pico"))
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,7 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REASON_BROWN_OUT: _ClassVar[Reason]
     REASON_NO_RESPONSE: _ClassVar[Reason]
     REASON_SATURATED: _ClassVar[Reason]
+    REASON_BAD_PIN: _ClassVar[Reason]
 REGION_DESCRIPTION: Region
 REGION_TUNABLES: Region
 REGION_INPUTS: Region
@@ -80,6 +81,7 @@ REASON_WATCHDOG: Reason
 REASON_BROWN_OUT: Reason
 REASON_NO_RESPONSE: Reason
 REASON_SATURATED: Reason
+REASON_BAD_PIN: Reason
 
 class Channel(_message.Message):
     __slots__ = ("name", "unit")

@@ -20,10 +20,10 @@
 /* Memory that start-up leaves alone, so that it outlasts a reset. */
 #if defined(__AVR__) || defined(ESP32)
 #define RL_KEPT __attribute__((section(".noinit")))
-#elif defined(ARDUINO)
-#define RL_KEPT
-#else
+#elif defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M' && !defined(ARDUINO)
 #define RL_KEPT __attribute__((section("rl_kept")))
+#else
+#define RL_KEPT
 #endif
 
 #ifdef __cplusplus

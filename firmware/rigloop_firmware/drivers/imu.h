@@ -16,6 +16,8 @@ enum {
     RL_MPU_PWR_MGMT_1 = 0x6B
 };
 
+enum { RL_MPU_2000_DEG_S = 3 << 3, RL_MPU_4_G = 1 << 3, RL_MPU_RANGE_BITS = 3 << 3 };
+
 typedef enum { RL_IMU_READ, RL_IMU_WAKING, RL_IMU_LOST } rl_imu_result;
 
 typedef struct {
@@ -26,8 +28,16 @@ static inline bool rl_imu_wake(uint8_t address)
 {
     return rl_i2c_write(address, RL_MPU_PWR_MGMT_1, 1) && /* out of sleep, on the x gyro's clock */
            rl_i2c_write(address, RL_MPU_CONFIG, RL_IMU_FILTER) &&
-           rl_i2c_write(address, RL_MPU_GYRO_CONFIG, 3 << 3) &&
-           rl_i2c_write(address, RL_MPU_ACCEL_CONFIG, 1 << 3);
+           rl_i2c_write(address, RL_MPU_GYRO_CONFIG, RL_MPU_2000_DEG_S) &&
+           rl_i2c_write(address, RL_MPU_ACCEL_CONFIG, RL_MPU_4_G);
+}
+
+/* After a dip in its supply an MPU-6500 is awake, but with its ranges at 0: the gyro would read 8 times high. */
+static inline bool rl_imu_has_its_ranges(uint8_t address)
+{
+    uint8_t config[2];
+    return rl_i2c_read(address, RL_MPU_GYRO_CONFIG, config, 2) &&
+           (config[0] & RL_MPU_RANGE_BITS) == RL_MPU_2000_DEG_S && (config[1] & RL_MPU_RANGE_BITS) == RL_MPU_4_G;
 }
 
 /* counts: the accelerometer's x, y and z, then the gyro's. */
@@ -43,7 +53,7 @@ static inline rl_imu_result rl_imu_read(rl_imu *imu, uint8_t address, float *cou
     if (rl_i2c_read(address, RL_MPU_ACCEL_XOUT_H, bytes, sizeof bytes))
         for (uint8_t i = 0; i < sizeof bytes; i++)
             any |= bytes[i];
-    if (!any) { /* a chip that lost power answers again, but asleep and with zeros */
+    if (!any || !rl_imu_has_its_ranges(address)) { /* a chip that is asleep answers with zeros */
         imu->awake_ticks = 0;
         return RL_IMU_LOST;
     }

@@ -161,21 +161,27 @@ static void write_twi_control(avr_t *chip, avr_io_addr_t address, uint8_t contro
     }
 }
 
-static void on_step_pin(avr_irq_t *irq, uint32_t level, void *wire)
+static void on_watched_pin(avr_irq_t *irq, uint32_t level, void *pin)
 {
     if (level & 1)
-        bench_on_rising_edge(((bench_wire *)wire)->a);
+        bench_on_rising_edge(*(uint8_t *)pin);
+}
+
+static void watch(uint8_t *pin)
+{
+    avr_irq_register_notify(ports[*pin / 8]->io.irq + *pin % 8, on_watched_pin, pin);
 }
 
 void connect_peripherals(void)
 {
     for (avr_ioport_t *port = NULL; (port = find_module("port", port)) != NULL;)
         ports[port->name - 'A'] = port;
-    for (unsigned i = 0; i < bench->output_count; i++) {
-        bench_wire *wire = &bench->output_wires[i];
-        if (wire->kind == WIRE_STEPS)
-            avr_irq_register_notify(ports[wire->a / 8]->io.irq + wire->a % 8, on_step_pin, wire);
-    }
+    for (unsigned i = 0; i < bench->output_count; i++)
+        if (bench->output_wires[i].kind == WIRE_STEPS)
+            watch(&bench->output_wires[i].a);
+    for (unsigned i = 0; i < bench->input_count; i++)
+        if (bench->input_wires[i].kind >= WIRE_SHIFT)
+            watch(&bench->input_wires[i].b);
     for (uint8_t timer = 0; timer < 6; timer++)
         if (is_wide(timer))
             avr_register_io_write(avr, (avr_io_addr_t)(timer_controls[timer] + 6), write_top, &tops[timer]);

@@ -9,6 +9,14 @@ static struct {
     int64_t count;
 } tracks[BENCH_WIRES];
 
+/* Of the wires that answer a pin. */
+static struct {
+    uint32_t word;
+    uint8_t left;  /* bits of a word, or edges of an echo */
+    bool clocked;  /* in this step */
+    double due_us; /* an echo's next edge, from the start of this step */
+} answers[BENCH_WIRES];
+
 static double sums[BENCH_WIRES];
 static unsigned samples, moving;
 static uint8_t health[ADDRESSES], pointers[ADDRESSES], selected;
@@ -54,6 +62,38 @@ static void set_word(bench_wire wire, double value)
     bench->registers[wire.a][wire.b + 1] = (uint8_t)word;
 }
 
+static void rest_between_words(unsigned i, bench_wire wire)
+{
+    if (!answers[i].clocked) /* a reset may have cut a word short */
+        answers[i].left = 0;
+    if (!answers[i].left)
+        board_set_level(wire.a, (uint32_t)bench->inputs[i] >> wire.c & 1);
+    answers[i].clocked = false;
+}
+
+static void shift_out(unsigned i, bench_wire wire)
+{
+    if (!answers[i].left) {
+        answers[i].word = (uint32_t)bench->inputs[i];
+        answers[i].left = wire.c;
+    }
+    board_set_level(wire.a, answers[i].word >> --answers[i].left & 1);
+}
+
+/* An echo starts with the step after its trigger. */
+static void plan_echo(unsigned i, bench_wire wire)
+{
+    answers[i].due_us -= bench->step_us;
+    if (answers[i].clocked && !answers[i].left && bench->inputs[i] >= 1) {
+        answers[i].word = (uint32_t)bench->inputs[i];
+        answers[i].left = 2;
+        answers[i].due_us = 0;
+    }
+    if (!answers[i].left)
+        board_set_level(wire.a, false);
+    answers[i].clocked = false;
+}
+
 void bench_begin_step(bool lead)
 {
     for (unsigned i = 0; i < bench->input_count; i++) {
@@ -66,6 +106,12 @@ void bench_begin_step(bool lead)
         switch (wire.kind) {
         case WIRE_QUADRATURE:
             plan_edges(i, value, lead);
+            break;
+        case WIRE_SHIFT:
+            rest_between_words(i, wire);
+            break;
+        case WIRE_ECHO:
+            plan_echo(i, wire);
             break;
         case WIRE_LEVEL:
             board_set_level(wire.a, value != 0);
@@ -97,13 +143,15 @@ double bench_next_edge(void)
 {
     double first = 2;
     for (unsigned i = 0; i < bench->input_count; i++) {
-        if (bench->input_wires[i].kind == WIRE_QUADRATURE && whole(tracks[i].to) != tracks[i].count) {
-            double from = tracks[i].from, to = tracks[i].to;
-            double share = to == from ? 0 : ((double)(tracks[i].count + (to > from)) - from) / (to - from);
-            if (share < first) {
-                first = share;
-                moving = i;
-            }
+        uint8_t kind = bench->input_wires[i].kind;
+        double from = tracks[i].from, to = tracks[i].to, share = 2;
+        if (kind == WIRE_QUADRATURE && whole(to) != tracks[i].count)
+            share = to == from ? 0 : ((double)(tracks[i].count + (to > from)) - from) / (to - from);
+        if (kind == WIRE_ECHO && answers[i].left && bench->step_us)
+            share = answers[i].due_us / bench->step_us;
+        if (share < first) {
+            first = share;
+            moving = i;
         }
     }
     return first < 0 ? 0 : first;
@@ -111,6 +159,11 @@ double bench_next_edge(void)
 
 void bench_make_edge(void)
 {
+    if (bench->input_wires[moving].kind == WIRE_ECHO) {
+        answers[moving].due_us += answers[moving].word;
+        board_set_level(bench->input_wires[moving].a, --answers[moving].left);
+        return;
+    }
     tracks[moving].count += whole(tracks[moving].to) > tracks[moving].count ? 1 : -1;
     show_count(moving);
 }
@@ -121,6 +174,14 @@ void bench_on_rising_edge(uint8_t pin)
         bench_wire wire = bench->output_wires[i], direction = {WIRE_DUTY, wire.b, BENCH_NO_PIN, 0};
         if (wire.kind == WIRE_STEPS && wire.a == pin)
             sums[i] += board_duty(direction) > 0 ? 1 : -1;
+    }
+    for (unsigned i = 0; i < bench->input_count; i++) {
+        bench_wire wire = bench->input_wires[i];
+        if (wire.kind >= WIRE_SHIFT && wire.b == pin) {
+            answers[i].clocked = true;
+            if (wire.kind == WIRE_SHIFT)
+                shift_out(i, wire);
+        }
     }
 }
 

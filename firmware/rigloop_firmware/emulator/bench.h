@@ -21,7 +21,10 @@ enum {
     WIRE_PULSE_US,   /* as WIRE_DUTY */
     WIRE_STEPS,      /* signed steps in this step; the step and direction pins */
     WIRE_I2C_BYTE,   /* address, register, value at power-up */
-    WIRE_FROM_PROBE  /* slot */
+    WIRE_FROM_PROBE, /* slot */
+    /* To the board, in answer to the rising edges of its pin b. */
+    WIRE_SHIFT, /* a word of c bits, highest first, below a bit for the level between words; pin */
+    WIRE_ECHO   /* the microseconds of a pulse, or 0 for none; pin */
 };
 
 #define BENCH_NO_PIN 255

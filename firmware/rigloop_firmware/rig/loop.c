@@ -167,5 +167,7 @@ uint32_t rl_poll(void)
         rl_end(RL_REASON_HOST_SILENT, 0);
     if (since_us >= RL_PERIOD_US)
         run_tick(now_us);
+    else
+        loop_hooks();
     return use_link() || since_us >= RL_PERIOD_US ? 0 : RL_PERIOD_US - since_us;
 }

@@ -16,6 +16,13 @@ bool rl_pin_read(uint8_t pin);
 /* Calls the handler at every change of the pin, and perhaps at other times. */
 void rl_pin_attach(uint8_t pin, void (*handler)(void));
 
+/* What the core says of a pin. A line that several pins share can be claimed once. */
+bool rl_pin_has_pwm(uint8_t pin);
+bool rl_pin_claim_interrupt(uint8_t pin);
+
+/* For the pulses of a part's protocol. */
+void rl_delay_us(uint8_t us);
+
 uint16_t rl_analog_read(uint8_t pin, uint8_t bits);
 
 /* 0 Hz is the board's usual rate. The pin starts low. Gives the count that stands for full duty. */

@@ -23,6 +23,12 @@ static struct {
     uint8_t every, reason, channel;
 } trial RL_KEPT;
 
+void *rl_trial_memory(uint32_t *size)
+{
+    *size = sizeof trial;
+    return &trial;
+}
+
 static extent filled;
 
 static bool is_whole(extent found)
@@ -83,6 +89,12 @@ uint8_t rl_trial_read(const rl_read_message *read, rl_view *data)
 }
 
 #else
+
+void *rl_trial_memory(uint32_t *size)
+{
+    *size = 0;
+    return rl_values;
+}
 
 void rl_trial_recover(uint8_t reset_cause) {}
 void rl_trial_open(uint8_t every) {}

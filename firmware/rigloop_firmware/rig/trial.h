@@ -14,4 +14,7 @@ void rl_trial_close(uint8_t reason, uint8_t channel);
 void rl_trial_describe(rl_status_message *status);
 uint8_t rl_trial_read(const rl_read_message *read, rl_view *data);
 
+/* Where the log lies, and its size. */
+void *rl_trial_memory(uint32_t *size);
+
 #endif

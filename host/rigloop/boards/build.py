@@ -1,5 +1,7 @@
 """From a project to its image, which is built once and then kept."""
 
+import shlex
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,16 +16,15 @@ from rigloop.boards import platformio
 from rigloop.boards.board import Board
 from rigloop.boards.project import Project
 from rigloop.boards.tools import (
-    PACKAGES,
     BuildError,
     cached,
-    find_program,
+    native_compiler,
     run_program,
     stamp,
     warning_flags,
     write_files,
 )
-from rigloop_codegen.errors import CheckError, UserError
+from rigloop_codegen.errors import CheckError
 
 AVR_RAM_OFFSET = 0x800000
 AVR_NEAR_BYTES = 2**16
@@ -42,6 +43,8 @@ class Image:
 
     @cached_property
     def _sizes(self) -> tuple[int, int]:
+        if self.board.family == "native":  # a library in this system's own format
+            return self.path.stat().st_size, 0
         held = [
             s for s in self._elf.iter_sections() if s["sh_flags"] & SH_FLAGS.SHF_ALLOC and s.name != ".eeprom"
         ]
@@ -65,11 +68,6 @@ class Image:
         """0 if the image has no such symbol."""
         address = self._symbols.get(symbol, 0)
         return address % AVR_RAM_OFFSET if self.board.family == "avr" else address
-
-    def section(self, name: str) -> tuple[int, int]:
-        """Its address and size, which are 0 if the image has no such section."""
-        found = self._elf.get_section_by_name(name)
-        return (found["sh_addr"], found["sh_size"]) if found else (0, 0)
 
     def segments(self) -> list[tuple[int, bytes]]:
         """What is written to flash, and where."""
@@ -117,11 +115,6 @@ def build(project: Project) -> Image:
             board, cached((platformio.project_files(project), platformio.toolchain_key(project)), make)
         )
     except BuildError as error:
-        if board.family == "avr" and not platformio.builds_offline(project):
-            raise UserError(
-                f"{error}\nPlatformIO fetches its compiler from the internet. To build without that on "
-                f"Debian or Ubuntu: sudo apt-get install {PACKAGES['avr-gcc']}"
-            ) from error
         if any(
             sign in error.output for sign in ("will not fit in region", "is not within region", "too large")
         ):
@@ -131,23 +124,26 @@ def build(project: Project) -> Image:
 
 def _build_native(project: Project) -> Path:
     """A shared library for this machine. No board is involved, so PlatformIO would only add its start-up."""
-    compiler = find_program("cc")
-    flags = ["-O1", "-I.", "-fPIC", *warning_flags(), *project.flags]
+    compiler = native_compiler()
+    macros = shlex.split(" ".join(project.build_flags))
+    flags = ["-O1", "-I.", "-fPIC", *warning_flags(), *project.flags, *macros]
 
     def compiled(sources: Mapping[str, str], *options: object) -> Path:
         def make(folder: Path) -> Path:
             write_files(folder, headers | dict(sources))
-            command = [compiler, *flags, *sources, *options, "-o", "output"]
+            command = [*compiler, *flags, *sources, *options, "-o", "output.bin"]
             run_program("The build for this machine", command, folder)
-            return folder / "output"
+            return folder / "output.bin"
 
-        return cached((headers, sources, flags, options, stamp(compiler)), make)
+        return cached((headers, sources, flags, options, stamp(Path(compiler[0]))), make)
 
     # Controllers that differ only in their numbers share all but two small files.
     headers, own, shared = (dict[str, str]() for _ in range(3))
     for name, source in project.sources.items():
         is_own = name == "description.c" or name.startswith("models/")
         (headers if name.endswith(".h") else own if is_own else shared)[name] = source
+    if sys.platform != "linux":  # only ELF has partial links
+        return compiled(own | shared, "-shared")
     return compiled(
         own, compiled(shared, "-r", "-nostdlib"), "-shared", "-Wl,-Bsymbolic,--no-undefined", "-lm"
     )

@@ -1,130 +1,174 @@
 """Gives a rig's pins their numbers on a board, and refuses wiring that cannot work there."""
 
-import re
-from collections.abc import Iterator
-from typing import NoReturn
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from rigloop.boards.board import AVR_CLOCK_HZ, AvrPins, Board
+from rigloop.boards.board import Board
+from rigloop.boards.pinout import Pin, Pinout
 from rigloop.parts import Part, Role
 from rigloop.rig import Rig
 from rigloop_codegen.errors import UserError
 
-PinNumbers = dict[tuple[int | str, Role], int | str]  # a name stays a name where only the core knows it
-TIMER2_RATES_HZ = [AVR_CLOCK_HZ // (510 * divider) for divider in (1, 8, 32, 64, 128, 256, 1024)]
-TIMER0_HZ = 976
+PinNumbers = dict[tuple[Pin, Role], Pin]  # a name stays a name where only the core knows it
 RATE_TOLERANCE = 0.05
 MAX_PWM_OUTPUTS = 8
+SCARCEST_FIRST = (Role.PWM, Role.INTERRUPT, Role.ANALOG, Role.OUTPUT, Role.INPUT)
+
+
+class Use(NamedTuple):
+    place: str
+    part: Part
+    written: Pin
+    role: Role
 
 
 def assign_pins(rig: Rig, board: Board) -> PinNumbers:
-    numbers: PinNumbers = {}
-    owners: dict[int | str, str] = {}
-    if board.pins and _check_bus(rig):
-        owners = dict.fromkeys(board.pins.i2c, "the I2C bus")
-    for place, part in _parts(rig):
-        for pin, role in part.claims():
-            number = _on_avr(place, pin, role, board, board.pins) if board.pins else pin
-            _check_ability(place, pin, role, board)
-            if number in owners:
-                _refuse(place, pin, f"{owners[number]} uses it too", "Give each its own pin.")
-            forbidden = {**(board.no_outputs if role in (Role.OUTPUT, Role.PWM) else {}), **board.reserved}
-            if isinstance(number, int) and number in forbidden:
-                _refuse(place, pin, forbidden[number], "Use another pin.")
-            numbers[pin, role] = len(numbers) if board.is_virtual else number
-            owners[number] = place
     _check_bus(rig)
-    if sum(role is Role.PWM for _, role in numbers) > MAX_PWM_OUTPUTS:
-        raise UserError(f"A rig may have {MAX_PWM_OUTPUTS} PWM pins at most.")
-    if board.pins:
-        _check_timers(rig, board.pins, numbers)
-    _check_shared_rates(rig, board, numbers)
-    for place, part in _parts(rig):
-        if board.pins and part.converter_bits not in (None, 10):
-            raise UserError(f"{place}: the {board.name}'s converter has 10 bits. Remove `bits`.")
-        if board.analog_bits and (part.converter_bits or 0) > board.analog_bits:
-            raise UserError(f"{place}: the {board.name}'s converter has {board.analog_bits} bits at most.")
-    return numbers
+    uses = list(_uses(rig))
+    _check_counts(uses, board)
+    plan = _Plan(rig, board)
+    for use in uses:
+        pin = plan.find(use)
+        if cause := plan.objection(use, pin):
+            raise UserError(f"{use.place} cannot use pin {use.written}: {cause}. {plan.remedy(use, pin)}")
+        plan.taken[pin] = use
+    return {
+        (use.written, use.role): i if board.is_virtual else pin
+        for i, (pin, use) in enumerate(plan.taken.items())
+    }
 
 
-def _parts(rig: Rig) -> Iterator[tuple[str, Part]]:
-    yield from ((f"sensors.{name}", part) for name, part in rig.sensors.items())
-    yield from ((f"actuators.{name}", part) for name, part in rig.actuators.items())
+def choose_pins(rig: Rig, board: Board) -> dict[Pin, Pin]:
+    """A pin of the board for each that the rig has now. Those that suit the board stay."""
+    uses = sorted(_uses(rig), key=lambda use: SCARCEST_FIRST.index(use.role))
+    _check_counts(uses, board)
+    plan = _Plan(rig, board)
+    if not plan.pinout:
+        return {use.written: use.written for use in uses}
+    wanted = [plan.find(use) for use in uses]
+    for use, own in zip(uses, wanted, strict=True):
+        if not (free := plan.free_pins(use)):
+            raise UserError(f"The {board.name} has no pin left for {use.place}. Use a larger board.")
+        ranks = {pin: (plan.is_awkward(use, pin), pin != own, pin in wanted) for pin in free}
+        plan.taken[min(free, key=ranks.__getitem__)] = use
+    return {
+        use.written: use.written if pin == plan.find(use) and isinstance(pin, int) else pin
+        for pin, use in plan.taken.items()
+    }
 
 
-def _refuse(place: str, pin: int | str, cause: str, remedy: str) -> NoReturn:
-    raise UserError(f"{place} cannot use pin {pin}: {cause}. {remedy}")
+def _uses(rig: Rig) -> Iterator[Use]:
+    for table, parts in (("sensors", rig.sensors), ("actuators", rig.actuators)):
+        for name, part in parts.items():
+            yield from (Use(f"{table}.{name}", part, *claim) for claim in part.claims())
 
 
-def _listed(pins: object) -> str:
-    return str(pins).strip("[]")
+def _listed(pins: Iterable[object]) -> str:
+    return ", ".join(map(str, pins))
 
 
-def _check_bus(rig: Rig) -> bool:
-    """Whether anything is on the I2C bus."""
+def _check_bus(rig: Rig) -> None:
     addresses = [part.i2c_address for part in rig.parts.values() if part.i2c_address]
     for address in addresses:
         if addresses.count(address) > 1:
             raise UserError(f"Two sensors have the I2C address {address:#x}. Only one can be on the bus.")
-    return bool(addresses)
 
 
-def _check_ability(place: str, pin: int | str, role: Role, board: Board) -> None:
-    pwm_pins = sorted(number for timer in board.pwm_timers for number in timer)
-    needs = {Role.PWM: ("PWM", pwm_pins), Role.INTERRUPT: ("an interrupt", list(board.interrupts))}
-    what, able = needs.get(role, ("", []))
-    if able and pin not in able:
-        _refuse(place, pin, f"it needs {what} on the {board.name}", f"Use one of {_listed(able)}.")
+def _check_counts(uses: list[Use], board: Board) -> None:
+    most = board.pinout.pwm_outputs if board.pinout else MAX_PWM_OUTPUTS
+    if sum(use.role is Role.PWM for use in uses) > most:
+        raise UserError(f"On the {board.name} a rig may have {most} PWM pins at most.")
+    for use in uses:
+        if board.pinout and use.part.converter_bits not in (None, *board.pinout.analog_bits):
+            *fewer, bits = board.pinout.analog_bits
+            limit = "at most." if fewer else "only. Remove `bits`."
+            raise UserError(f"{use.place}: the {board.name}'s converter has {bits} bits {limit}")
 
 
-def _on_avr(place: str, pin: int | str, role: Role, board: Board, pins: AvrPins) -> int:
-    named = re.fullmatch(r"([AD]?)(\d+)", str(pin).upper())
-    number = int(named[2]) if named else -1
-    if named and (named[1] == "A" or (role is Role.ANALOG and not named[1] and number < len(pins.analog))):
-        number = pins.analog[number] if number < len(pins.analog) else -1
-    if role is Role.ANALOG:
-        if number not in pins.analog:
-            _refuse(place, pin, "it is no analog input", f'Use "A0" to "A{len(pins.analog) - 1}".')
-    elif not 0 <= number < len(pins.ports):
-        advice = "Check the board, or simulate another board's pins on sim:native."
-        _refuse(place, pin, f"the {board.name} has no such digital pin", advice)
-    elif number in board.reserved:
-        pass
-    elif role is Role.PWM and number not in pins.timers:
-        _refuse(place, pin, f"it has no PWM on the {board.name}", f"Use one of {_listed(list(pins.timers))}.")
-    elif role is Role.INTERRUPT and number not in (able := pins.interrupts + pins.change_interrupts):
-        advice = f"The first pin must be one of {_listed(sorted(able))}."
-        _refuse(place, pin, f"it has no interrupt on the {board.name}", advice)
-    return number
+class _Plan:
+    """The pins that are taken so far, and what they rule out."""
 
+    def __init__(self, rig: Rig, board: Board) -> None:
+        self.name = board.name
+        self.pinout = board.pinout
+        self.taken: dict[Pin, Use] = {}
+        self._has_bus = any(part.i2c_address for part in rig.parts.values())
+        self._stepper = next((name for name, part in rig.actuators.items() if part.takes_beat), None)
 
-def _pwm_outputs(rig: Rig) -> Iterator[tuple[str, int | str, int | None]]:
-    """The place, the pin and the rate of each."""
-    for place, part in _parts(rig):
-        yield from ((place, pin, part.pwm_rate_hz) for pin, role in part.claims() if role is Role.PWM)
+    def find(self, use: Use) -> Pin:
+        if not self.pinout:
+            return use.written
+        analog = self.pinout.analog
+        is_channel = use.role is Role.ANALOG and self.pinout.volts == 5  # an Uno's analogRead(0) reads A0
+        if is_channel and isinstance(use.written, int) and use.written < len(analog):
+            return analog[use.written]
+        return self.pinout.find(use.written)
 
+    def able_pins(self, use: Use) -> list[Pin]:
+        assert self.pinout
+        kinds = {Role.ANALOG: self.pinout.analog, Role.INTERRUPT: tuple(self.pinout.interrupts)}
+        pins = kinds.get(use.role, self.pinout.digital)
+        return [pin for pin in pins if not self._inability(self.pinout, use, pin)]
 
-def _check_shared_rates(rig: Rig, board: Board, numbers: PinNumbers) -> None:
-    timers = {pin: f"the timer of pins {_listed(list(group))}" for group in board.pwm_timers for pin in group}
-    if board.pins:
-        timers = {pin: f"timer {timer[0]}" for pin, timer in board.pins.timers.items()}
-    rates: dict[str, tuple[str, int | None]] = {}
-    for place, pin, hz in _pwm_outputs(rig) if timers else ():
-        timer = timers[int(numbers[pin, Role.PWM])]
-        other, other_hz = rates.setdefault(timer, (place, hz))
-        if other_hz != hz:
-            _refuse(place, pin, f"it shares {timer} with {other}, at another rate", "Move one of them.")
+    def free_pins(self, use: Use) -> list[Pin]:
+        return [pin for pin in self.able_pins(use) if not self.objection(use, pin)]
 
+    def is_awkward(self, use: Use, pin: Pin) -> bool:
+        assert self.pinout
+        return pin in self.pinout.awkward or (pin in self.pinout.no_pull_up and use.role is not Role.ANALOG)
 
-def _check_timers(rig: Rig, pins: AvrPins, numbers: PinNumbers) -> None:
-    """Timer 0 is the clock, and timer 2 beats for steppers."""
-    steppers = [name for name, part in rig.actuators.items() if part.takes_beat]
-    free = (
-        f"Use one of the pins {_listed([pin for pin, timer in pins.timers.items() if timer[0] not in '02'])}"
-    )
-    for place, pin, hz in _pwm_outputs(rig):
-        timer = pins.timers[int(numbers[pin, Role.PWM])][0]
-        offered = {"0": [TIMER0_HZ], "2": TIMER2_RATES_HZ}.get(timer)
-        if timer == "2" and steppers:
-            _refuse(place, pin, f"its timer makes the steps of actuators.{steppers[0]}", f"{free}.")
+    def remedy(self, use: Use, pin: Pin) -> str:
+        if not self.pinout:
+            return "Give each its own pin."
+        pins = self.able_pins(use) if self._inability(self.pinout, use, pin) else self.free_pins(use)
+        return f"Use one of {_listed(pins)}." if pins else "Move another part, or use a larger board."
+
+    def objection(self, use: Use, pin: Pin) -> str | None:
+        """Why the pin cannot serve, if it cannot."""
+        twins = self.pinout.twins if self.pinout else {}
+        for other, owner in self.taken.items():
+            if twins.get(other, other) == twins.get(pin, pin):
+                return f"{owner.place} uses it too"
+        if not self.pinout:
+            return None
+        if self._has_bus and pin in self.pinout.i2c:
+            return "the I2C bus uses it too"
+        return self._inability(self.pinout, use, pin) or self._clash(self.pinout, use, pin)
+
+    def _inability(self, pinout: Pinout, use: Use, pin: Pin) -> str | None:
+        barred = pinout.no_outputs if use.role in (Role.OUTPUT, Role.PWM) else pinout.no_inputs
+        if cause := pinout.reserved.get(pin) or barred.get(pin):
+            return cause
+        if use.role is Role.ANALOG:
+            return None if pin in pinout.analog else "it is no analog input"
+        if pin not in pinout.digital:
+            return f"the {self.name} has no such digital pin (sim:native simulates any board's pins)"
+        if use.role is Role.PWM and pin not in pinout.pwm:
+            return f"it has no PWM on the {self.name}"
+        if use.role is Role.INTERRUPT and pin not in pinout.interrupts:
+            return f"it has no interrupt on the {self.name}"
+        if use.part.needs_pull_up and pin in pinout.no_pull_up:
+            return "it has no pull-up, so an open switch would read at random"
+        return None
+
+    def _clash(self, pinout: Pinout, use: Use, pin: Pin) -> str | None:
+        rivals = {other: owner for other, owner in self.taken.items() if owner.role is use.role}
+        if use.role is Role.INTERRUPT:
+            for other, owner in rivals.items():
+                if pinout.interrupts[other] == pinout.interrupts[pin]:
+                    return f"it shares an interrupt line with pin {other} of {owner.place}"
+        if use.role is not Role.PWM:
+            return None
+        timer = pinout.pwm[pin].timer
+        hz = use.part.pwm_rate_hz
+        if self._stepper and timer == pinout.beat_timer:
+            return f"its timer makes the steps of actuators.{self._stepper}"
+        offered = pinout.fixed_rates_hz.get(timer)
         if hz and offered and all(abs(hz / rate - 1) > RATE_TOLERANCE for rate in offered):
-            _refuse(place, pin, f"its timer gives {_listed(offered)} Hz, not {hz}", f"{free}.")
+            return f"its timer gives {_listed(offered)} Hz, not {hz}"
+        for other, owner in rivals.items():
+            if pinout.pwm[other] == pinout.pwm[pin]:
+                return f"it is the same PWM output as pin {other} of {owner.place}"
+            if pinout.pwm[other].timer == timer and owner.part.pwm_rate_hz != hz:
+                return f"it shares timer {timer} with {owner.place}, at another rate"
+        return None

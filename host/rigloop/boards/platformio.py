@@ -3,14 +3,19 @@
 import json
 import os
 import shutil
+import ssl
 import sys
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import rigloop_firmware
-from rigloop.boards.board import AVR_CLOCK_HZ, Board
+from rigloop.boards.board import Board
 from rigloop.boards.project import Project, fill_in
 from rigloop.boards.tools import (
     OBJECTS,
+    PACKAGES,
+    BuildError,
     cache_folder,
     find_program,
     run_program,
@@ -19,12 +24,14 @@ from rigloop.boards.tools import (
     write_files,
 )
 from rigloop.files import regenerate
+from rigloop_codegen.errors import UserError
 
 ARDUINO_AVR = Path(os.environ.get("RIGLOOP_ARDUINO_AVR", "/usr/share/arduino/hardware/arduino/avr"))
 OFFLINE_PLATFORM = rigloop_firmware.ROOT / "platform"
 OFFLINE_CONFIG = "offline.ini"
 OFFLINE_BOARDS = "offline-boards"
-COMPILERS = {"avr": "avr-gcc", "m4": "arm-none-eabi-gcc"}
+REACH_S = 3.0
+NETWORK_ERRORS = ("HTTPClientError", "InternetConnectionError")
 QUIET = {
     "PLATFORMIO_SETTING_ENABLE_TELEMETRY": "no",
     "PLATFORMIO_DISABLE_UPGRADE_CHECK": "true",
@@ -35,7 +42,7 @@ QUIET = {
 def builds_offline(project: Project) -> bool:
     board = project.board
     has_tools = bool(shutil.which("avr-gcc")) and (ARDUINO_AVR / "cores").is_dir()
-    return board.family == "m4" or (board.family == "avr" and board.platform == "atmelavr" and has_tools)
+    return board.family == "cortex-m" or bool(board.avr and board.platform == "atmelavr" and has_tools)
 
 
 def project_files(project: Project) -> dict[str, str]:
@@ -61,7 +68,8 @@ def _manifest(board: Board) -> str:
     build: dict[str, object] = {"mcu": board.chip}
     upload: dict[str, object] = {"maximum_size": board.flash_bytes, "maximum_ram_size": board.ram_bytes}
     if avr := board.avr:
-        build |= {"f_cpu": f"{AVR_CLOCK_HZ}L", "variant": avr.variant, "extra_flags": f"-D{avr.define}"}
+        defines = [f"-D{define}" for define in avr.defines.split()]
+        build |= {"f_cpu": f"{board.clock_hz}L", "variant": avr.variant, "extra_flags": defines}
         upload |= {"protocol": avr.protocol, "speed": avr.upload_baud}
     about = {"name": board.name, "vendor": "", "url": "", "frameworks": ["arduino"] if board.avr else []}
     return json.dumps(about | {"build": build, "upload": upload}, indent=2)
@@ -72,7 +80,8 @@ def toolchain_key(project: Project) -> object:
     if not builds_offline(project):
         return None
     scripts = rigloop_firmware.sources("platform/builder/*.*")
-    return stamp(find_program(COMPILERS[project.board.family])), scripts, str(ARDUINO_AVR)
+    compiler = "avr-gcc" if project.board.avr else "arm-none-eabi-gcc"
+    return stamp(find_program(compiler)), scripts, str(ARDUINO_AVR)
 
 
 def write_project(project: Project, folder: Path) -> None:
@@ -94,11 +103,51 @@ def run_platformio(project: Project, folder: Path, upload_port: str | None = Non
             "RIGLOOP_ARDUINO_AVR": str(ARDUINO_AVR),
             "RIGLOOP_OBJECT_CACHE": str(cache_folder() / OBJECTS),
         }
+    elif not _is_installed(project.board.platform) and not _reaches(registry_url()):
+        raise _no_network(project.board)
     if upload_port:
         command += ["--target", "upload", "--upload-port", upload_port]
     what = f"The upload to {upload_port}" if upload_port else f"The build for the {project.board.name}"
-    run_program(what, command, folder, environment)
+    try:
+        run_program(what, command, folder, environment)
+    except BuildError as error:
+        if any(sign in error.output for sign in NETWORK_ERRORS):
+            raise _no_network(project.board) from error
+        raise
     return folder / ".pio" / "build" / project.board.environment / "firmware.elf"
+
+
+def registry_url() -> str:
+    from platformio import __registry_mirror_hosts__ as hosts
+
+    return f"https://api.{hosts[0]}"
+
+
+def _is_installed(platform: str) -> bool:
+    from platformio.package.manager.platform import PlatformPackageManager
+
+    return (
+        "file://" in platform
+        or "symlink://" in platform
+        or bool(PlatformPackageManager().get_package(platform))
+    )
+
+
+def _reaches(url: str) -> bool:
+    """PlatformIO itself would try for over a minute. Any answer counts."""
+    try:
+        urlopen(url, timeout=REACH_S).close()
+    except OSError as error:
+        return isinstance(error, HTTPError) or isinstance(getattr(error, "reason", None), ssl.SSLError)
+    return True
+
+
+def _no_network(board: Board) -> UserError:
+    offline = f" Or, on Debian or Ubuntu: sudo apt-get install {PACKAGES['avr-gcc']}" if board.avr else ""
+    return UserError(
+        f"The first build for the {board.name} downloads its compiler and libraries, and there is no network "
+        f"connection to PlatformIO's registry. Connect and try again; sim:native needs no network.{offline}"
+    )
 
 
 def _offline_core(folder: Path) -> Path:

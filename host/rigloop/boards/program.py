@@ -108,6 +108,8 @@ class Program:
             actuator.wire(code, name)
         for name, sensor in self.rig.sensors.items():
             sensor.wire(code, name)
+        if not (self.board.pinout or self.board.is_virtual):
+            code.check_pins()
         return code
 
     def _own_stage(self, name: str, graph: Graph) -> Stage:

@@ -13,7 +13,7 @@ from rigloop_proto import PROTOCOL_HASH, messages
 PORTS = {
     "avr": ["ports/arduino/main.cpp"],
     "other": ["ports/arduino/main.cpp"],
-    "m4": ["ports/virtual/virtual.?", "emulator/bench.h", "ports/m4/*"],
+    "cortex-m": ["ports/virtual/virtual.?", "emulator/bench.h", "ports/m4/*"],
     "native": ["ports/virtual/virtual.?", "emulator/bench.h"],
 }
 
@@ -25,6 +25,8 @@ class Project:
     description: messages.Description
     flags: tuple[str, ...] = ()
     lib_deps: tuple[str, ...] = ()
+    build_flags: tuple[str, ...] = ()  # for the core and the libraries too
+    upload_protocol: str | None = None
 
 
 def fill_in(template: str, /, **values: object) -> str:

@@ -1,12 +1,12 @@
 """The firmware of a rig: its settings, its generated wiring, and the sources that it needs."""
 
 import math
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 from zlib import crc32
 
 import rigloop_firmware
-from rigloop.boards.board import AVR_CLOCK_HZ
+from rigloop.boards.avr_pins import AVR_CLOCK_HZ
 from rigloop.boards.program import Program
 from rigloop.boards.project import Project, core_sources, fill_in, model_sources
 from rigloop.parts import Role, Wiring
@@ -53,7 +53,20 @@ def rig_project(program: Program, *, standalone: bool = False) -> Project:
         sources |= model_sources(generate_c(system.graph, system.inputs, system.outputs, name=stage.name))
     if wiring.named_pins:
         sources["named_pins.cpp"] = fill_in("named_pins.cpp", names=wiring.named_pins)
-    return Project(board, sources, description, lib_deps=() if board.is_virtual else rig.lib_deps)
+    if board.is_virtual:  # the other flags are for another compiler
+        macros = tuple(flag for flag in rig.build_flags if flag.startswith("-D"))
+        return Project(board, sources, description, build_flags=macros)
+    return Project(board, sources, description, (), rig.lib_deps, rig.build_flags, rig.upload_protocol)
+
+
+def without_libraries(project: Project) -> Project:
+    """For an emulator, which lacks the hardware that they drive. The hooks are then as on sim:native."""
+    if not project.lib_deps:
+        return project
+    sources = dict(project.sources)
+    if HOOKS_FILE in sources:
+        sources[HOOKS_FILE] = f"#undef ARDUINO\n#line 1\n{sources[HOOKS_FILE]}"
+    return replace(project, sources=sources, lib_deps=())
 
 
 def write_hooks(program: Program) -> Path | None:
@@ -105,7 +118,8 @@ def _limits(program: Program) -> list[str]:
 def _rig_hash(program: Program) -> int:
     """Of all that decides what the firmware does, but for the controller."""
     rig = program.rig
-    tables = rig.model_dump_json(exclude={"board", "goal", "simulation", "folder", *(rig.model_extra or {})})
+    beside = {"board", "goal", "simulation", "folder", "upload_protocol", *(rig.model_extra or {})}
+    tables = rig.model_dump_json(exclude=beside)
     graphs = [
         stage.system.graph for stage in program.stages if stage not in (program.controller, program.guard)
     ]
@@ -132,10 +146,8 @@ def _describe(program: Program, rig_hash: int) -> messages.Description:
 def _settings(program: Program, wiring: Wiring) -> dict[str, object]:
     rig, avr = program.rig, program.board.pins
     edges = [number for (_, role), number in program.pins.items() if role is Role.INTERRUPT]
-    has_servo = any(part.is_pulsed for part in rig.actuators.values())
-    pwm_rates_hz = {
-        part.pwm_rate_hz for part in rig.parts.values() for _, role in part.claims() if role is Role.PWM
-    }
+    sets_rate = any(part.pwm_rate_hz for part in rig.parts.values())
+    bootloader = program.board.avr
     rest_s = rig.arming.rest_s if wiring.rests else 0
     return {
         "BAUD": f"{rig.baud}UL",
@@ -157,10 +169,9 @@ def _settings(program: Program, wiring: Wiring) -> dict[str, object]:
         "PINS": len(program.pins),
         "PIN_CHANGE_HANDLERS": sum(pin not in avr.interrupts for pin in edges) if avr else len(edges),
         "BEAT_HZ": STEP_CLOCK_HZ if wiring.beat else 0,
-        "HAS_SERVO": int(has_servo),
         "PWM_PINS": sum(role is Role.PWM for _, role in program.pins),
-        "PWM_RATES": len(pwm_rates_hz),
-        "SETS_PWM_RATE": int(any(pwm_rates_hz)),
+        "SETS_PWM_RATE": int(sets_rate),
+        "RESTARTS_BY_JUMP": int(bootloader is not None and not bootloader.stops_watchdog),
     }
 
 
@@ -172,9 +183,10 @@ def _check_rates(program: Program) -> None:
             f"At {rig.baud} baud, {len(program.logged)} channels can be sent {most_hz:.0f} times a second, "
             f"not {rig.rate_hz:g}. Lower rate_hz, or raise baud."
         )
-    if board.family != "avr":
+    if not board.avr:
         return
-    if abs(AVR_CLOCK_HZ / 8 / round(AVR_CLOCK_HZ / 8 / rig.baud) / rig.baud - 1) > MAX_BAUD_ERROR:
+    baud_error = abs(AVR_CLOCK_HZ / 8 / round(AVR_CLOCK_HZ / 8 / rig.baud) / rig.baud - 1)
+    if board.family == "avr" and baud_error > MAX_BAUD_ERROR:  # a Leonardo's USB has no baud rate
         raise UserError(
             f"The {board.name} cannot make {rig.baud} baud. Use 115200, 250000, 500000 or 1000000."
         )

@@ -5,9 +5,11 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zlib import crc32
@@ -50,6 +52,15 @@ def find_program(name: str) -> Path:
     raise missing(name, PACKAGES[name])
 
 
+def native_compiler() -> list[str]:
+    """The program in `CC`, or `cc`. Windows and macOS have none, so there pip installs Zig's Clang."""
+    if chosen := shutil.which(os.environ.get("CC", "")):
+        return [chosen]
+    if sys.platform == "linux":
+        return [str(find_program("cc"))]
+    return [str(files("ziglang") / ("zig.exe" if sys.platform == "win32" else "zig")), "cc"]
+
+
 def warning_flags() -> list[str]:
     """Warnings stop the project's own tests. They do not stop a user whose compiler has new ones."""
     return ["-Wall", "-Wextra", "-Wno-unused-parameter", *["-Werror"] * ("RIGLOOP_WERROR" in os.environ)]
@@ -72,8 +83,8 @@ def run_program(
         raise BuildError(what, done.stdout)
 
 
-def write_files(folder: Path, files: Mapping[str, str]) -> None:
-    for name, content in files.items():
+def write_files(folder: Path, contents: Mapping[str, str]) -> None:
+    for name, content in contents.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(content, encoding="utf-8")
 

@@ -4,7 +4,6 @@ import time
 from abc import ABC, abstractmethod
 
 import serial
-from serial.tools.list_ports import comports
 
 from rigloop_codegen.errors import CheckError, UserError
 
@@ -88,6 +87,8 @@ class SerialPort(Port):
 
 
 def _usb_ports() -> dict[str, str]:
+    from serial.tools.list_ports import comports  # it loads system libraries that a simulation does not need
+
     return {port.device: port.description for port in comports() if port.vid is not None}
 
 

@@ -28,7 +28,9 @@ ENDINGS = {
     "overrun": "The device missed a deadline (overrun). Lower rate_hz, or use --precision fixed.",
     "command_expired": "A streamed command expired, and no other came. Check the cable, and the host's load.",
     "host_silent": "The device stopped because the host was silent. Check the cable, and the host's load.",
-    "sensor_lost": "{channel} stopped answering on the I2C bus, or lost its magnet. Check its wires.",
+    "sensor_lost": "{channel} stopped answering, or has nothing to measure. Check its wires, and its magnet "
+    "or target.",
+    "bad_pin": "A pin of {channel} lacks PWM or an interrupt of its own on this board. Use another pin.",
     "watchdog": "The firmware hung, and its watchdog reset the device. Check the hooks.",
     "brown_out": "The device was reset by a brown-out. Give the motors a supply of their own.",
     "reset": "The device was reset. Check its supply, and keep motor wires away from it.",

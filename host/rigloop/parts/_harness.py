@@ -17,6 +17,7 @@ NO_PIN = 255
 class Kind(IntEnum):
     QUADRATURE, LEVEL, ANALOG, I2C_WORD, I2C_HEALTH, TO_PROBE = range(6)
     DUTY, PULSE_US, STEPS, I2C_BYTE, FROM_PROBE = range(6, 11)
+    SHIFT, ECHO = range(11, 13)
 
 
 class Wire(NamedTuple):

@@ -29,6 +29,7 @@ class Part(Table):
     unit: Unit = ""
 
     avr_cycles: ClassVar[int] = 0  # that it adds to a tick, beyond its channels
+    needs_pull_up: ClassVar[bool] = False
     has_hook: ClassVar[bool] = False  # the user's hooks.cpp serves it
 
     def claims(self) -> list[Claim]:

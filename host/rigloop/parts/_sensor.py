@@ -88,6 +88,15 @@ def limited(channel: Channel, limits: tuple[float, float] | None, lookahead_s: f
     return replace(channel, low=limits[0], high=limits[1], lookahead_s=lookahead_s) if limits else channel
 
 
+def with_speed(position: Channel, speed: bool | str, noise: float = 0.0) -> list[Channel]:
+    """`speed` is the key of that name."""
+    if not speed:
+        return [position]
+    name = f"d{position.name}" if speed is True else speed
+    unit = position.unit and f"{position.unit}/s"
+    return [position, Channel(name, unit, rate_of=position.name, is_difference=True, noise=noise)]
+
+
 class Scalar(Limited):
     """A sensor that measures one quantity."""
 
@@ -149,16 +158,8 @@ class Counting(Scalar):
     def own_channels(self, name: str, rig: Neighbours) -> list[Channel]:
         quantum = abs(self.count_size(rig))
         position = replace(super().own_channels(name, rig)[0], quantum=quantum)
-        if not self.speed:
-            return [position]
-        speed = Channel(
-            f"d{name}" if self.speed is True else self.speed,
-            position.unit and f"{position.unit}/s",
-            rate_of=name,
-            is_difference=True,
-            noise=quantum * rig.rate_hz / math.sqrt(6),  # of two roundings, each of variance quantum^2 / 12
-        )
-        return [position, speed]
+        # Two roundings, each of variance quantum^2 / 12.
+        return with_speed(position, self.speed, quantum * rig.rate_hz / math.sqrt(6))
 
     def check(self, name: str, rig: Neighbours) -> None:
         super().check(name, rig)

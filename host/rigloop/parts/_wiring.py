@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from rigloop.parts._part import Claim, Neighbours, Part
+from rigloop.parts._part import Claim, Neighbours, Part, Role
 from rigloop_codegen.backends.c.text import literal
 
 
@@ -51,6 +51,16 @@ class Wiring:
     def pins(self, part: Part) -> list[str]:
         numbers = (self._pin_numbers[claim] for claim in part.claims())
         return [f"rl_pin_named_{pin}" if isinstance(pin, str) else str(pin) for pin in numbers]
+
+    def check_pins(self) -> None:
+        """Has the firmware ask its core what the pins can do, on a board of which Rigloop has no data."""
+        tests = {Role.PWM: "rl_pin_has_pwm", Role.INTERRUPT: "rl_pin_claim_interrupt"}
+        self.declarations.append("static int8_t miswired = -1;")
+        for name, part in self.rig.parts.items():
+            for pin, (_, role) in zip(self.pins(part), part.claims(), strict=True):
+                if role in tests:
+                    self.start.append(f"if (!{tests[role]}({pin})) miswired = {self.index[name]};")
+        self.read.insert(0, "if (miswired >= 0) rl_end(RL_REASON_BAD_PIN, (uint8_t)miswired);")
 
     def include(self, driver: str) -> None:
         self.headers.append(f"drivers/{driver}.h")

@@ -4,14 +4,18 @@ from typing import ClassVar, Literal
 
 from rigloop.parts._actuator import Directed
 from rigloop.parts._harness import Harness, Kind, Wire
-from rigloop.parts._sensor import Scalar
-from rigloop.parts._wiring import Wiring
+from rigloop.parts._part import Neighbours
+from rigloop.parts._sensor import Scalar, with_speed
+from rigloop.parts._wiring import Wiring, affine
+from rigloop.schema import Name
 from rigloop_codegen.backends.c.text import identifier, literal
+from rigloop_codegen.channels import Channel
 from rigloop_codegen.node import Node
 
 
 class CustomSensor(Scalar):
     kind: Literal["custom"]
+    speed: bool | Name = False
 
     has_hook: ClassVar[bool] = True
 
@@ -19,10 +23,20 @@ class CustomSensor(Scalar):
     def can_zero_others(self) -> bool:
         return True
 
+    def own_channels(self, name: str, rig: Neighbours) -> list[Channel]:
+        return with_speed(super().own_channels(name, rig)[0], self.speed)
+
     def wire_reading(self, code: Wiring, name: str, i: int) -> None:
         hook = code.hooks.sensors[name] = identifier("read", name, code.hooks.sensors.values())
         code.default_hooks.append(f"float {hook}(void) {{ return NAN; }}")
         self.scaled(code, i, f"rl_custom_read({code.probes[name]}, {hook})")
+        if self.speed:
+            code.declarations.append(f"static float last_{i} = NAN;")
+            speed = affine(f"(rl_values[{i}] - last_{i})", code.rig.rate_hz)
+            code.read += [
+                f"rl_values[{i + 1}] = isnan(last_{i}) ? 0 : {speed};",
+                f"last_{i} = rl_values[{i}];",
+            ]
 
     def emulate(self, harness: Harness, name: str) -> None:
         if harness.truth(name) is not None:  # otherwise its hook runs

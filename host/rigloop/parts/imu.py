@@ -67,7 +67,7 @@ class Imu(Limited):
     correction_s: Annotated[float, Field(gt=0)] = 2.0  # inf: the accelerometer only sets the start
     rest: Positive = 0.1  # rad/s
 
-    avr_cycles: ClassVar[int] = 40_000
+    avr_cycles: ClassVar[int] = 43_000
 
     @property
     def i2c_address(self) -> int:

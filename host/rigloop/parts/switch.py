@@ -21,6 +21,7 @@ class Switch(Sensor):
     at: Number | None = None  # where it closes, on the sensor that it zeroes
 
     is_switch: ClassVar[bool] = True
+    needs_pull_up: ClassVar[bool] = True
 
     @property
     def mark(self) -> float | None:

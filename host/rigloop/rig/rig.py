@@ -21,6 +21,7 @@ from rigloop_codegen.errors import suggest
 LOG_COLUMNS = ("time", "lost_before")
 TASK_TABLES = ("design", "learn")
 ONE_LINE = r"^[^\s;#$][^\r\n;$]*$"  # nothing that platformio.ini reads as a comment, a line or a variable
+BUILD_FLAG = r"^-[^\r\n;$`]*$"  # PlatformIO runs a flag that starts with ! or has backquotes as a command
 
 
 class Safety(Table):
@@ -58,6 +59,8 @@ class Apparatus(Table):
     untethered_s: NotNegative = 0.0  # the longest trial that the device can log by itself
     platform: Annotated[str, Field(pattern=ONE_LINE)] | None = None
     lib_deps: tuple[Annotated[str, Field(pattern=ONE_LINE)], ...] = ()
+    build_flags: tuple[Annotated[str, Field(pattern=BUILD_FLAG)], ...] = ()
+    upload_protocol: Annotated[str, Field(pattern=r"^[\w-]+$")] | None = None
     folder: Path = Path()  # where the files that it names are
 
     @property

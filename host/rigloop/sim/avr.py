@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 import subprocess
+import sys
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -22,7 +23,7 @@ from rigloop.boards.tools import (
     write_files,
 )
 from rigloop.sim.bench import Bench, Emulator
-from rigloop_codegen.errors import CheckError
+from rigloop_codegen.errors import CheckError, UserError
 
 ERASED = b"\xff"
 EMPTY_SKETCH = b"\xff\xcf"  # rjmp to itself
@@ -84,6 +85,10 @@ class AvrEmulator(Emulator):
 
 
 def _emulator_program() -> Path:
+    if sys.platform == "win32":
+        raise UserError(
+            "The AVR emulator needs Linux, WSL or macOS, with simavr. Use --port sim:native here."
+        )
     compiler, sources = find_program("cc"), rigloop_firmware.sources("emulator/*")
 
     def make(folder: Path) -> Path:

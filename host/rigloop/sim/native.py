@@ -3,37 +3,60 @@
 import _ctypes
 import ctypes
 import shutil
+import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
+from weakref import finalize
 
 from rigloop.boards.build import Image
 from rigloop.sim.bench import Bench, Emulator
 from rigloop_proto import messages
 
 
+class _Library:
+    """A copy of the image, so that it has variables of its own."""
+
+    def __init__(self, image: Image) -> None:
+        folder = mkdtemp(prefix="rigloop-")
+        library = ctypes.PyDLL(str(shutil.copy(image.path, Path(folder))))
+        self.close = finalize(self, _unload, library._handle, folder)
+        self.step = library.rl_virtual_step
+        self.step.restype = None
+        library.rl_virtual_kept.restype = ctypes.c_void_p
+        size = ctypes.c_uint32()
+        self.kept = library.rl_virtual_kept(ctypes.byref(size))
+        self.kept_bytes = size.value
+
+
+def _unload(handle: int, folder: str) -> None:
+    if sys.platform == "win32":
+        _ctypes.FreeLibrary(handle)
+    else:
+        _ctypes.dlclose(handle)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
 class NativeEmulator(Emulator):
+    """A reset loads the library anew, and carries over the memory that outlasts one."""
+
     def __init__(self, image: Image) -> None:
         super().__init__(image)
         self.bench = Bench()
-        with TemporaryDirectory(prefix="rigloop-") as folder:  # a copy has variables of its own
-            self._library: ctypes.PyDLL | None = ctypes.PyDLL(str(shutil.copy(image.path, Path(folder))))
-        self._step, self._pointer = self._library.rl_virtual_step, ctypes.byref(self.bench)
-        self._step.restype = None
-        base = (ctypes.cast(self._step, ctypes.c_void_p).value or 0) - image.address("rl_virtual_step")
-        sections = {name: image.section(name) for name in (".data", ".bss", "rl_kept")}
-        self._fresh = {
-            n: (base + at, ctypes.string_at(base + at, size)) for n, (at, size) in sections.items()
-        }
+        self._pointer = ctypes.byref(self.bench)
+        self._library: _Library | None = None
 
     def step(self) -> None:
         if self.bench.reset_cause:
-            for name, (address, content) in self._fresh.items():
-                if name != "rl_kept" or self.bench.reset_cause == messages.REASON_POWER_ON:
-                    ctypes.memmove(address, content, len(content))
-        self._step(self._pointer)
+            before = self._library
+            self._library = _Library(self.image)
+            if before:
+                if self.bench.reset_cause != messages.REASON_POWER_ON:
+                    ctypes.memmove(self._library.kept, before.kept, before.kept_bytes)
+                before.close()
+        assert self._library, "the board is closed"
+        self._library.step(self._pointer)
 
     def close(self) -> None:
         if self._library:
-            del self._step
-            _ctypes.dlclose(self._library._handle)
+            self._library.close()
             self._library = None

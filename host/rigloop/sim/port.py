@@ -15,10 +15,10 @@ def emulator_for(image: Image, counted: str | None = None) -> Emulator:
         from rigloop.sim.avr import AvrEmulator
 
         return AvrEmulator(image, counted)
-    if image.board.family == "m4":
-        from rigloop.sim.m4 import M4Emulator
+    if image.board.family == "cortex-m":
+        from rigloop.sim.cortex_m import CortexMEmulator
 
-        return M4Emulator(image, counted)
+        return CortexMEmulator(image, counted)
     from rigloop.sim.native import NativeEmulator
 
     return NativeEmulator(image)

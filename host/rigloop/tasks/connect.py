@@ -7,7 +7,7 @@ from rigloop.boards.board import Board, emulated_names, find_board
 from rigloop.boards.build import Image, build
 from rigloop.boards.program import Program
 from rigloop.boards.project import Project
-from rigloop.boards.rig_firmware import rig_project
+from rigloop.boards.rig_firmware import rig_project, without_libraries
 from rigloop.files import PathLike
 from rigloop.link.agent import FirmwareError
 from rigloop.link.device import Device
@@ -93,7 +93,7 @@ def simulate(
     seed: int = 0,
     emulator: Callable[[Image], Emulator] = emulator_for,
 ) -> SimulatedRig:
-    image = build(project)
+    image = build(without_libraries(project))
     image.check_fit(LEAST_STACK_BYTES, FIT_REMEDY)
     with ExitStack() as undo:
         board = emulator(image)

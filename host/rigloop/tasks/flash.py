@@ -11,9 +11,9 @@ from rigloop.boards.build import Image, build
 from rigloop.boards.platformio import run_platformio, write_project
 from rigloop.boards.program import Program
 from rigloop.boards.project import Project
-from rigloop.boards.rig_firmware import HOOKS_FILE, rig_project, write_hooks
+from rigloop.boards.rig_firmware import HOOKS_FILE, rig_project, without_libraries, write_hooks
+from rigloop.boards.upload import for_socket, is_blank, upload_to_blank
 from rigloop.files import RECEIPTS, PathLike
-from rigloop.link.device import Device
 from rigloop.link.port import LinkError, SerialPort, find_port
 from rigloop.rig import RigSource, load_rig
 from rigloop.sim.port import emulator_for
@@ -68,10 +68,12 @@ def flash(
 ) -> Flashed:
     """Leaves a PlatformIO project in the rig's folder. A `standalone` controller starts at power-up."""
     rig = load_rig(rig)
-    port = port or (find_port() if upload else "")
+    is_real = upload and not is_simulated(port or "")
+    blank = is_real and is_blank(board_of(rig, ""), port)
+    port = "" if blank else port or (find_port() if upload else "")
     program = program_for(rig, board_of(rig, port), controller)
     board = program.board
-    if board.is_virtual and upload and not is_simulated(port):
+    if board.is_virtual and is_real:
         raise UserError(
             f"The {board.name} exists only as an emulator. Use --port sim:{board.name}, or another board."
         )
@@ -84,10 +86,13 @@ def flash(
 def _build_and_upload(
     program: Program, folder: Path, port: str, *, standalone: bool, upload: bool
 ) -> Flashed:
+    """An upload with no `port` is to a blank board."""
     board = program.board
     hooks = write_hooks(program)
-    project = rig_project(program, standalone=standalone)
+    project = for_socket(rig_project(program, standalone=standalone), port)
     write_project(project, folder)
+    if is_simulated(port):
+        project = without_libraries(project)
     image = build(project) if board.is_emulated else Image(board, run_platformio(project, folder))
     image.check_fit(LEAST_STACK_BYTES, FIT_REMEDY)
     result = Flashed(board.name, folder, image.flash_bytes, image.static_ram_bytes, hooks=hooks)
@@ -96,9 +101,12 @@ def _build_and_upload(
         image.check_fit(stack_bytes or UNMEASURED_STACK_BYTES, FIT_REMEDY)
         result = replace(result, ram_bytes=image.static_ram_bytes + stack_bytes, worst_tick_s=worst_tick_s)
     if upload and not is_simulated(port):
-        SerialPort(port, program.rig.baud).close()  # says why, if the port cannot be opened
-        run_platformio(project, folder, port)
-        with _reopen(port, program, project) as device:
+        if port:
+            SerialPort(port, program.rig.baud).close()  # says why, if the port cannot be opened
+            run_platformio(project, folder, port)
+        else:
+            port = upload_to_blank(project, folder)
+        with open_device(reopen(port, program.rig.baud), program, project) as device:
             device.agent.demand(stop=messages.Stop())  # a stand-alone rig may take an upload for power-up
     return replace(result, port=port if upload else None)
 
@@ -138,14 +146,13 @@ def _rehearse(program: Program, project: Project, image: Image, must: bool) -> t
     return emulator.bench.stack_bytes, recording.worst_tick_s or None
 
 
-def _reopen(port: str, program: Program, project: Project) -> Device:
+def reopen(port: str, baud: int) -> SerialPort:
+    """After an upload or a reset."""
     deadline_s = time.monotonic() + REOPEN_S
     while True:
         try:
-            line = SerialPort(port, program.rig.baud)
+            return SerialPort(port, baud)
         except UserError:
             if time.monotonic() > deadline_s:
                 raise
             time.sleep(REOPEN_S / 25)
-        else:
-            return open_device(line, program, project)

@@ -1,6 +1,7 @@
 """Serves a simulated device on a pseudo-terminal."""
 
 import math
+import sys
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -29,6 +30,8 @@ def sim(
 
     An AVR board has its real bootloader, so it can be flashed. With `blank` it has nothing else.
     """
+    if sys.platform == "win32":
+        raise UserError("Windows has no pseudo-terminal to serve on. Give --port sim to any command instead.")
     from rigloop.sim.serve import serve
 
     rig = load_rig(rig)

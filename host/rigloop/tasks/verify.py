@@ -11,19 +11,21 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rigloop.boards.board import AVR_CLOCK_HZ, M4_CLOCK_HZ, Board, find_board
+from rigloop.boards.board import Board, find_board
 from rigloop.boards.build import SMALLER, Image, build
 from rigloop.boards.model_firmware import empty_project, model_project
 from rigloop.boards.platformio import run_platformio, write_project
 from rigloop.boards.project import Project
+from rigloop.boards.upload import for_socket
 from rigloop.files import PathLike
 from rigloop.link.agent import Agent, FirmwareError
 from rigloop.link.evaluation import Evaluation, evaluate
-from rigloop.link.port import Port, SerialPort
+from rigloop.link.port import Port
 from rigloop.logs import LogKeywords, Sources, read_logs, spell_out
 from rigloop.sim.port import EmulatedPort, emulator_for
 from rigloop.system import System
 from rigloop.tasks.codegen import BudgetError, check_tables_fit, input_rows, prepare, rounding_advice
+from rigloop.tasks.flash import reopen
 from rigloop.tasks.progress import progress_bar
 from rigloop_codegen.backends.c import generate_c
 from rigloop_codegen.errors import CheckError, UserError
@@ -50,7 +52,7 @@ class Measurement:
     rows: int
     cycles: int | None = None  # the most that a step took, from its first instruction through its return
     instructions: int | None = None
-    step_s: float | None = None  # on the m4, at one cycle for each instruction
+    step_s: float | None = None  # on a Cortex-M, at one cycle for each instruction
     flash_bytes: int | None = None
     ram_bytes: int | None = None
     firmware_flash_bytes: int | None = None
@@ -70,7 +72,9 @@ class Measurement:
             lines.append(f"largest error  {self.max_error:.2g} of the output range")
         if self.step_s is not None:
             count = f"{self.cycles:,} cycles, " if self.cycles else ""
-            count += f"{self.instructions:,} instructions, at 168 MHz at least " if self.instructions else ""
+            if self.instructions and not self.port:
+                megahertz = self.instructions / self.step_s / 1e6
+                count += f"{self.instructions:,} instructions, at {megahertz:.0f} MHz at least "
             lines.append(f"longest step   {count}{1e3 * self.step_s:.3g} ms")
         if self.flash_bytes is not None:
             lines.append(
@@ -199,11 +203,13 @@ def measure_c(
     `files` holds the text of `NAME.h` and its sources, and `flags` go to the compiler.
     """
     board, rows = find_board(board) if isinstance(board, str) else board, np.asarray(rows)
+    if board.stand_in and not port:
+        board = replace(find_board(board.stand_in), name=board.name)
     if not (port or board.is_emulated):
         raise UserError(f"The {board.name} has no emulator. Connect one, and give its --port.")
     if port and board.is_virtual:
         raise UserError(f"The {board.name} exists only as an emulator. Give the --board that is on {port}.")
-    project = model_project(files, board, rows.shape[1], outputs, name, flags)
+    project = for_socket(model_project(files, board, rows.shape[1], outputs, name, flags), port)
     image, result = build(project), Measurement(board.name, len(rows))
     _check_fit(image, LEAST_STACK_BYTES)
     if board.is_emulated:
@@ -214,7 +220,7 @@ def measure_c(
         with TemporaryDirectory(prefix="rigloop-") as folder:
             write_project(project, Path(folder))
             run_platformio(project, Path(folder), port)
-        evaluation = _evaluate(SerialPort(port, DEFAULT_BAUD), project, rows, outputs)
+        evaluation = _evaluate(reopen(port, DEFAULT_BAUD), project, rows, outputs)
         result = replace(result, rows=len(rows), port=port, step_s=float(evaluation.elapsed_us.max()) / 1e6)
     return evaluation.outputs, replace(
         result, saturated_rows=int(np.count_nonzero(evaluation.flags & SATURATED))
@@ -257,7 +263,7 @@ def _on_emulator(
         result,
         cycles=bench.step_cycles if is_avr else None,
         instructions=None if is_avr else bench.step_cycles,
-        step_s=bench.step_cycles / (AVR_CLOCK_HZ if is_avr else M4_CLOCK_HZ),
+        step_s=bench.step_cycles / board.clock_hz,
         flash_bytes=max(image.flash_bytes - empty.flash_bytes, 0),
         ram_bytes=max(image.static_ram_bytes - empty.static_ram_bytes - buffer_bytes, 0)
         + bench.step_stack_bytes,

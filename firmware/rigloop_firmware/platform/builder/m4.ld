@@ -1,8 +1,8 @@
-/* The memory of an STM32F405. */
+/* At an STM32's addresses, with the sizes that the build gives. */
 MEMORY
 {
-    flash (rx) : ORIGIN = 0x08000000, LENGTH = 1024K
-    ram (rwx) : ORIGIN = 0x20000000, LENGTH = 128K
+    flash (rx) : ORIGIN = 0x08000000, LENGTH = __flash_bytes
+    ram (rwx) : ORIGIN = 0x20000000, LENGTH = __ram_bytes
 }
 
 ENTRY(rl_on_reset)

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from platformio.public import list_serial_ports
 from SCons.Script import DefaultEnvironment  # type: ignore[import-untyped]
 
 env = DefaultEnvironment()
@@ -17,9 +18,14 @@ if is_avr:
     room = ["-Wl,--defsym=__TEXT_REGION_LENGTH__=4M", "-Wl,--defsym=__DATA_REGION_LENGTH__=0xFE00"]
     env.Append(CCFLAGS=["-Os"], LINKFLAGS=[*room, "-Wl,--relax"], CPPDEFINES=[("F_CPU", "$BOARD_F_CPU")])
 else:
-    machine = ["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
+    has_fpu = board.get("build.mcu") == "cortex-m4"
+    machine = ["-mcpu=$BOARD_MCU", "-mthumb", *["-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"] * has_fpu]
     script = Path(env.PioPlatform().get_dir(), "builder", "m4.ld")
-    env.Append(CCFLAGS=["-O2"], LINKFLAGS=["-nostartfiles", "--specs=nano.specs", "-T", str(script)])
+    room = [
+        f"-Wl,--defsym=__flash_bytes={board.get('upload.maximum_size')}",
+        f"-Wl,--defsym=__ram_bytes={board.get('upload.maximum_ram_size')}",
+    ]
+    env.Append(CCFLAGS=["-O2"], LINKFLAGS=[*room, "-nostartfiles", "--specs=nano.specs", "-T", str(script)])
 
 env.Replace(
     AR=f"{tools}ar",
@@ -40,6 +46,14 @@ env.Append(
     LIBS=["m"],
 )
 
+
+def enter_bootloader(**_: object) -> None:
+    """A Leonardo does when its port is opened at 1200 baud, and may come back as another port."""
+    before = list_serial_ports()
+    env.TouchSerialPort("$UPLOAD_PORT", 1200)
+    env.Replace(UPLOAD_PORT=env.WaitForNewSerialPort(before))
+
+
 program = env.BuildProgram()
 env.Default(program)
 
@@ -49,4 +63,5 @@ if is_avr:
         'avrdude -p $BOARD_MCU -c $UPLOAD_PROTOCOL -b $UPLOAD_SPEED -P "$UPLOAD_PORT" -D -U flash:w:$SOURCE:i'
     )
     env.Default(image)
-    env.AlwaysBuild(env.Alias("upload", image, upload))
+    steps = [enter_bootloader, upload] if board.get("upload.protocol") == "avr109" else [upload]
+    env.AlwaysBuild(env.Alias("upload", image, steps))

@@ -34,6 +34,13 @@ ISR(WDT_vect)
 {
     last_words = WATCHDOG_FIRED;
     rl_make_safe();
+#if RL_RESTARTS_BY_JUMP
+    /* The old bootloader leaves the watchdog running, so a reset would repeat for ever. */
+    wdt_disable();
+    EIMSK = PCICR = TIMSK0 = TIMSK2 = UCSR0B = TWCR = 0;
+    TCCR0A = TCCR0B = TCCR1A = TCCR1B = TCCR2A = TCCR2B = 0;
+    __asm__ volatile("jmp 0");
+#endif
     for (;;) {
     }
 }
@@ -91,7 +98,13 @@ void rl_pin_attach(uint8_t pin, void (*handler)(void))
     attachInterrupt(digitalPinToInterrupt(pin), handler, CHANGE);
 }
 
-#if RL_BEAT_HZ
+bool rl_pin_claim_interrupt(uint8_t pin)
+{
+#pragma GCC diagnostic ignored "-Wtype-limits"
+    return digitalPinToInterrupt(pin) != NOT_AN_INTERRUPT || digitalPinToPCICR(pin);
+}
+
+#if RL_BEAT_HZ && defined(TCCR2A)
 ISR(TIMER2_COMPA_vect)
 {
     rl_beat();
@@ -103,6 +116,19 @@ void rl_beat_start(void)
     TCCR2B = _BV(CS21);  /* a clock of F_CPU / 8 */
     OCR2A = F_CPU / 8 / RL_BEAT_HZ - 1;
     TIMSK2 = _BV(OCIE2A);
+}
+#elif RL_BEAT_HZ /* an ATmega32U4 has no timer 2 */
+ISR(TIMER3_COMPA_vect)
+{
+    rl_beat();
+}
+
+void rl_beat_start(void)
+{
+    TCCR3A = 0;
+    TCCR3B = _BV(WGM32) | _BV(CS31); /* clear on compare, with a clock of F_CPU / 8 */
+    OCR3A = F_CPU / 8 / RL_BEAT_HZ - 1;
+    TIMSK3 = _BV(OCIE3A);
 }
 #endif
 

@@ -1,42 +1,10 @@
-/* What Arduino has no common call for, on the other cores: PWM rates, the watchdog and the reset cause. */
+/* What Arduino has no common call for, on the other cores: the watchdog and the reset cause. */
 #if !defined(__AVR__) && !defined(ESP32)
 
 #include <Arduino.h>
 
 #include "messages.h"
 #include "pins.h"
-
-#if defined(TEENSYDUINO)
-#define FULL 32767
-#define SET_RATE(pin, hz) (analogWriteResolution(15), (hz) ? analogWriteFrequency(pin, hz) : (void)0)
-#elif defined(ARDUINO_ARCH_RP2040) && !defined(ARDUINO_ARCH_MBED) && !RL_HAS_SERVO && RL_PWM_RATES < 2
-#define FULL 1023 /* one rate serves all pins, and it is at least 100 Hz */
-#define SET_RATE(pin, hz) (analogWriteRange(FULL), (hz) ? analogWriteFreq(hz) : (void)0)
-#elif RL_SETS_PWM_RATE
-#error "On this board Rigloop cannot set these PWM rates. Remove pwm_hz, and make a servo a custom actuator."
-#elif defined(ARDUINO_ARCH_RENESAS)
-#define FULL 256 /* it divides by 256 */
-#define SET_RATE(pin, hz)
-#else
-#define FULL 255
-#define SET_RATE(pin, hz)
-#endif
-
-uint16_t rl_pwm_start(uint8_t pin, uint32_t hz)
-{
-    rl_pin_output(pin, false);
-#ifdef ARDUINO_ARCH_STM32
-    while (!digitalPinHasPWM(pin)) { /* the core would round every duty to off or full, so never start */
-    }
-#endif
-    SET_RATE(pin, hz);
-    return FULL;
-}
-
-void rl_pwm_write(uint8_t pin, uint16_t count, uint16_t)
-{
-    analogWrite(pin, count);
-}
 
 #if RL_STANDALONE
 #error "On this board Rigloop cannot tell a brown-out from power-up, so it cannot start by itself."

@@ -13,7 +13,7 @@ void rl_i2c_start(void)
         delay(POWER_UP_MS);
     Wire.begin();
     Wire.setClock(400000);
-#if defined(__AVR__) || defined(WIRE_HAS_TIMEOUT)
+#if defined(__AVR__) || defined(WIRE_HAS_TIMEOUT) || defined(ARDUINO_ARCH_RENESAS)
     Wire.setWireTimeout(1000UL * TIMEOUT_MS, true);
 #elif defined(ESP32)
     Wire.setTimeOut(TIMEOUT_MS);

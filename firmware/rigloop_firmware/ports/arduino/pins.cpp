@@ -33,7 +33,38 @@ uint16_t rl_analog_read(uint8_t pin, uint8_t bits)
     return (uint16_t)analogRead(pin);
 }
 
+void rl_delay_us(uint8_t us)
+{
+    delayMicroseconds(us);
+}
+
+bool rl_pin_has_pwm(uint8_t pin)
+{
+#if defined(__AVR__)
+    return pin < NUM_DIGITAL_PINS && digitalPinToTimer(pin) != NOT_ON_TIMER;
+#elif defined(ARDUINO_ARCH_STM32) && defined(HAL_DAC_MODULE_ENABLED)
+    return digitalPinHasPWM(pin) && !pin_in_pinmap(digitalPinToPinName(pin), PinMap_DAC);
+#elif defined(digitalPinHasPWM)
+    return digitalPinHasPWM(pin);
+#else
+    return true;
+#endif
+}
+
 #ifndef __AVR__
+
+bool rl_pin_claim_interrupt(uint8_t pin)
+{
+#if defined(ARDUINO_ARCH_STM32) /* the pins of one bit share a line, and the last to attach would take it */
+    static uint16_t claimed;
+    PinName name = digitalPinToPinName(pin);
+    bool is_free = name != NC && !(claimed & STM_GPIO_PIN(name));
+    claimed |= STM_GPIO_PIN(name);
+    return is_free;
+#else
+    return (int)digitalPinToInterrupt(pin) >= 0;
+#endif
+}
 
 void rl_pin_attach(uint8_t pin, void (*handler)(void))
 {

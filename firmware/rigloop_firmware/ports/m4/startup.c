@@ -1,4 +1,4 @@
-/* Start-up of a bare Cortex-M4F whose only peripheral is the bench. */
+/* Start-up of a bare Cortex-M4F or M0+ whose only peripheral is the bench. */
 #include "virtual.h"
 
 #define BENCH ((bench_memory *)0x40000000)
@@ -25,8 +25,10 @@ __attribute__((noinline, noreturn)) static void run(void)
 
 void rl_on_reset(void)
 {
+#ifdef __ARM_FP
     CPACR |= 0xFu << 20; /* the FPU is off after a reset */
     __asm__ volatile("dsb\n isb" ::: "memory");
+#endif
     memcpy(__data_start, __data_load, (size_t)(__data_end - __data_start));
     memset(__bss_start, 0, (size_t)(__bss_end - __bss_start));
     run();

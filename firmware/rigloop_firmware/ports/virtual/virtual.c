@@ -88,10 +88,17 @@ void rl_virtual_step(bench_memory *memory)
     bench->elapsed_us = bench->step_us;
 }
 
-/* An application without pins needs neither of these. */
-__attribute__((weak)) void rl_virtual_sense(uint32_t elapsed_us)
+#ifndef RL_PINS /* an application without pins */
+void rl_virtual_sense(uint32_t elapsed_us)
 {
     rl_clock_us += elapsed_us;
 }
 
-__attribute__((weak)) void rl_virtual_actuate(uint32_t step_us) {}
+void rl_virtual_actuate(uint32_t step_us) {}
+
+void *rl_virtual_kept(uint32_t *size)
+{
+    *size = 0;
+    return &rl_clock_us;
+}
+#endif

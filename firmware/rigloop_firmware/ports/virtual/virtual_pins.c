@@ -1,5 +1,6 @@
 #include "drivers/custom.h"
 #include "run.h"
+#include "trial.h"
 #include "virtual.h"
 
 #define FULL 60000
@@ -60,7 +61,13 @@ void rl_virtual_actuate(uint32_t step_us)
     bench->state = rl_run.state;
 }
 
+void *rl_virtual_kept(uint32_t *size)
+{
+    return rl_trial_memory(size);
+}
+
 void rl_pin_input(uint8_t pin) {}
+void rl_delay_us(uint8_t us) {}
 void rl_beat_start(void) {}
 void rl_i2c_start(void) {}
 void rl_lock(void) {}

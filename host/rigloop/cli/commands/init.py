@@ -15,10 +15,13 @@ def command(
             help="cartpole, pendulum, double-pendulum, pilco-cartpole, unicycle, dc-motor, balancer, furuta"
         ),
     ] = "cartpole",
+    board: Annotated[
+        str | None, Option(help="The board to choose pins for, such as pico or esp32dev.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Start a rig folder from an example."""
     from rigloop.tasks.init import init
 
-    files = init(folder, example)
+    files = init(folder, example, board)
     emit({"files": files}, f"Wrote {', '.join(map(str, files))}", as_json)

@@ -1,4 +1,4 @@
-"""A Cortex-M4F in Unicorn, which counts instructions and knows nothing of cycles."""
+"""A Cortex-M4F or M0+ in Unicorn, which counts instructions and knows nothing of cycles."""
 
 # mypy: disable-error-code="no-untyped-call, attr-defined"
 
@@ -8,25 +8,32 @@ from typing import Any
 
 import numpy as np
 import unicorn
-from unicorn.arm_const import UC_ARM_REG_LR, UC_ARM_REG_PC, UC_ARM_REG_SP, UC_CPU_ARM_CORTEX_M4
+from unicorn.arm_const import (
+    UC_ARM_REG_LR,
+    UC_ARM_REG_PC,
+    UC_ARM_REG_SP,
+    UC_CPU_ARM_CORTEX_M0,
+    UC_CPU_ARM_CORTEX_M4,
+)
 
 from rigloop.boards.build import Image
 from rigloop.sim.bench import UNUSED_RAM, Bench, Emulator
 from rigloop_proto import messages
 
 FLASH, RAM, BENCH, SYSTEM_CONTROL = 0x0800_0000, 0x2000_0000, 0x4000_0000, 0xE000_E000
+MODELS = {"cortex-m4": UC_CPU_ARM_CORTEX_M4, "cortex-m0plus": UC_CPU_ARM_CORTEX_M0}  # both M0s run ARMv6-M
 PAGE_BYTES = 4096
 HANG_INSTRUCTIONS = 50_000_000
 
 
-class M4Emulator(Emulator):
+class CortexMEmulator(Emulator):
     def __init__(self, image: Image, counted: str | None = None) -> None:
         super().__init__(image)
         self._ram = np.zeros(image.board.ram_bytes or 0, np.uint8)
         shared = np.zeros(-(-ctypes.sizeof(Bench) // PAGE_BYTES) * PAGE_BYTES, np.uint8)
         self.bench = Bench.from_buffer(shared.data)
         self._core: Any = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB | unicorn.UC_MODE_MCLASS)
-        self._core.ctl_set_cpu_model(UC_CPU_ARM_CORTEX_M4)
+        self._core.ctl_set_cpu_model(MODELS[image.board.chip])
         self._core.mem_map(FLASH, image.board.flash_bytes)
         self._core.mem_map(SYSTEM_CONTROL, PAGE_BYTES)
         for address, memory in ((RAM, self._ram), (BENCH, shared)):
