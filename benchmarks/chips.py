@@ -1,4 +1,4 @@
-"""Networks on the emulated Uno and Cortex-M4F: Rigloop's float and fixed C beside emx-onnx-cgen's.
+"""Networks on the emulated Uno, Cortex-M4F and M0+: Rigloop's float and fixed C beside emx-onnx-cgen's.
 
     pip install emx-onnx-cgen     # anywhere on PATH
     python benchmarks/chips.py [--held-out]

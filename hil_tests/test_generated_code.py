@@ -39,7 +39,7 @@ def test_random_graphs_agree_with_the_tape(board):
     assert_allclose(on_chip(system, board, rows)[0], system.simulate(rows), atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("board", ["mega", "m4"])
+@pytest.mark.parametrize("board", ["mega", "m4", "m0"])
 def test_tuned_integer_loops_give_the_portable_results(board):
     networks = [random_network(seed) for seed in range(9)]
     fixed = [(quantize(graph, rows), rows) for graph, rows in networks]

@@ -37,7 +37,7 @@ prepare() {
 
 wheel() {
     bash tools/cross-wheel.sh win_amd64 Windows AMD64 Python_INCLUDE_DIR="$root/python/include" \
-        Python_LIBRARY="$root/python/libs/python311.lib"
+        Python_LIBRARY="$root/python/libs/python311.lib" Python_NumPy_INCLUDE_DIR="$site/numpy/_core/include"
     install --no-deps dist/*-win_amd64.whl
     # Modules built with Rust import ProcessPrng, which Wine 8 lacks.
     cat > "$root/random.c" <<'END'

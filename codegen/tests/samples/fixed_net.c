@@ -219,6 +219,27 @@ INLINE int32_t dot16_aligned(const int16_t *weights, const int16_t *x, unsigned 
                 : "r4", "r5", "r6", "r8", "r10", "r11", "r12", "lr", "memory");
     return dot16(weights, x, count % 8, sum);
 }
+#elif defined(__ARM_ARCH_6M__) && __GNUC__ >= 8
+/* A Cortex-M0+ loads a signed halfword only through a second register, so whole words are cheaper. */
+typedef int32_t two_values __attribute__((may_alias));
+
+static inline int32_t dot16(const int16_t *weights, const int16_t *x, unsigned count, int32_t sum)
+{
+    while (count--)
+        sum += weights[count] * x[count];
+    return sum;
+}
+
+INLINE int32_t dot16_aligned(const int16_t *weights, const int16_t *x, unsigned count, int32_t sum)
+{
+#pragma GCC unroll 16
+    for (unsigned i = 0; i < count / 2; i++) {
+        const int32_t w = ((const two_values *)weights)[i], value = ((const two_values *)x)[i];
+        sum += (int16_t)w * (int16_t)value + (w >> 16) * (value >> 16);
+        __asm__("" : "+l"(sum)); /* or the compiler loads ahead, and runs out of registers */
+    }
+    return count % 2 ? sum + weights[count - 1] * x[count - 1] : sum;
+}
 #else
 #define dot16_aligned dot16
 static int32_t dot16(const int16_t *weights, const int16_t *x, unsigned count, int32_t sum)
