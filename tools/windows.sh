@@ -64,8 +64,9 @@ serial() {
     rm -rf "$root/cart" "$root/port"
     windows_python -m rigloop init build/win_amd64/cart --example pendulum
     .venv/bin/python -c "
-import pathlib, sys, rigloop
-rigloop.sim(sys.argv[1], 'native', announce=pathlib.Path(sys.argv[2]).symlink_to)" "$root/cart" "$root/port" &
+import pathlib, sys
+from rigloop.tasks.sim import sim
+sim(sys.argv[1], 'native', announce=pathlib.Path(sys.argv[2]).symlink_to)" "$root/cart" "$root/port" &
     server=$!
     trap 'kill $server' EXIT
     until [ -e "$root/port" ]; do kill -0 $server; sleep 1; done

@@ -16,6 +16,7 @@ from rigloop.boards.rig_firmware import rig_project
 from rigloop.boards.tools import BuildError
 from rigloop.rig import example_folder, example_names, load_rig
 from rigloop.tasks import flash as flashing
+from rigloop.tasks.connect import board_of
 from rigloop.tasks.init import init
 from rigloop_codegen.errors import UserError
 
@@ -186,3 +187,11 @@ def test_a_download_that_fails_later_is_named_too(monkeypatch, tmp_path):
     monkeypatch.setattr(platformio, "run_program", fail)
     with pytest.raises(UserError, match="no network"):
         flashing.flash(rig_of("pico", encoder(2, 3), folder=tmp_path), upload=False)
+
+
+def test_on_windows_a_simulation_is_native_and_the_avr_emulator_says_what_it_needs(monkeypatch):
+    rig = rig_of("uno")
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert board_of(rig, "sim").name == "native"
+    with pytest.raises(UserError, match="needs Linux, WSL or macOS"):
+        board_of(rig, "sim:uno")

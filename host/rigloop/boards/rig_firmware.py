@@ -24,6 +24,7 @@ SAMPLE_OVERHEAD_BYTES = 12  # its tags, lengths and tick
 FRAME_OVERHEAD_BYTES = 5
 LINK_SHARE = 0.85  # of the line that samples may fill; replies need the rest
 MAX_TRIAL_ROWS = 60_000
+LONGEST_WATCHDOG_MS = 2000  # every chip's can wait this long, and the loop feeds it between ticks too
 MAX_BAUD_ERROR = 0.025
 # An AVR's cycles for a tick with its sample sent, as counted on the emulator, without any controller.
 AVR_TICK_CYCLES, AVR_CHANNEL_CYCLES = 6500, 1300
@@ -160,9 +161,9 @@ def _settings(program: Program, wiring: Wiring) -> dict[str, object]:
         "RESTS": len(wiring.rests),
         "REST_TICKS": f"{round(rest_s * rig.rate_hz)}UL",
         "RELEASE_CHANNEL": program.index[rig.arming.release] if rig.arming.release else "(-1)",
-        "HOST_TIMEOUT_US": f"{round(1e6 * rig.safety.host_timeout_s)}UL",
+        "HOST_TIMEOUT_US": f"{round(1e6 * rig.host_timeout_s)}UL",
         "ALLOWED_MISSES": f"{rig.safety.missed_ticks}U",
-        "WATCHDOG_MS": max(60, math.ceil(2000 * rig.dt_s)),
+        "WATCHDOG_MS": min(max(60, math.ceil(2000 * rig.dt_s)), LONGEST_WATCHDOG_MS),
         "HAS_CONTROLLER": int(program.controller is not None),
         "TUNABLES": program.tunable_count,
         "TRIAL_ROWS": f"{trial_rows(program)}U",

@@ -4,7 +4,6 @@ import ctypes
 import mmap
 import os
 import subprocess
-import sys
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -23,7 +22,7 @@ from rigloop.boards.tools import (
     write_files,
 )
 from rigloop.sim.bench import Bench, Emulator
-from rigloop_codegen.errors import CheckError, UserError
+from rigloop_codegen.errors import CheckError
 
 ERASED = b"\xff"
 EMPTY_SKETCH = b"\xff\xcf"  # rjmp to itself
@@ -85,10 +84,6 @@ class AvrEmulator(Emulator):
 
 
 def _emulator_program() -> Path:
-    if sys.platform == "win32":
-        raise UserError(
-            "The AVR emulator needs Linux, WSL or macOS, with simavr. Use --port sim:native here."
-        )
     compiler, sources = find_program("cc"), rigloop_firmware.sources("emulator/*")
 
     def make(folder: Path) -> Path:

@@ -15,7 +15,7 @@ from rigloop.link.port import Port, SerialPort, find_port
 from rigloop.plants import PlantSource, load_plant
 from rigloop.rig import Rig, RigSource, load_rig
 from rigloop.sim.bench import Emulator
-from rigloop.sim.port import emulator_for
+from rigloop.sim.port import NEEDS_SIMAVR, emulator_for, has_emulator_here
 from rigloop.sim.simulated_rig import SimulatedRig
 from rigloop.system import System
 from rigloop.system.motion import DynamicModel
@@ -79,11 +79,13 @@ def board_of(rig: Rig, port: str) -> Board:
     """A simulated port names its board. Plain "sim" is the rig's, or native if that has no emulator."""
     if not is_simulated(port) or port == "sim":
         board = find_board(rig.board, rig.platform)
-        return find_board("native") if port == "sim" and not board.is_emulated else board
+        return find_board("native") if port == "sim" and not has_emulator_here(board) else board
     if (name := port.removeprefix(SIMULATED).lower()) not in emulated_names():
         known = [SIMULATED + each for each in emulated_names()]
         raise UserError(f"There is no simulated device {port!r}. {suggest(port, known)}")
-    return find_board(name)
+    if (board := find_board(name)).family == "avr" and not has_emulator_here(board):
+        raise UserError(NEEDS_SIMAVR)
+    return board
 
 
 def simulate(

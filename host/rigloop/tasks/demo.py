@@ -1,6 +1,7 @@
 """The whole loop, on a simulated cart-pole whose parameters only the simulator reads."""
 
 import shlex
+import sys
 import time
 from collections.abc import Callable
 from itertools import count
@@ -53,7 +54,7 @@ class Demonstration(TypedDict):
 def demo(
     folder: PathLike | None = None,
     *,
-    port: str = "sim:uno",
+    port: str | None = None,
     seed: int = 0,
     report: bool = True,
     say: Callable[[str], object] = print,
@@ -62,6 +63,7 @@ def demo(
 
     Each step is told to `say` as the command that does it on a real board.
     """
+    port = port or ("sim:uno" if sys.platform == "linux" else "sim:native")
     if not is_simulated(port):
         raise UserError(
             f"The demo runs on a simulated device, such as sim:uno. For {port}, type the commands that "

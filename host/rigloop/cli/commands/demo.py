@@ -10,7 +10,9 @@ from rigloop.cli.output import emit
 
 def command(
     folder: Annotated[Path | None, Argument(help="A new folder. Default: rigloop-demo.")] = None,
-    port: Annotated[str, Option(help="sim:uno, sim:mega, sim:m4 or sim:native.")] = "sim:uno",
+    port: Annotated[
+        str | None, Option(help="sim:uno (the default on Linux), sim:mega, sim:m4 or sim:native.")
+    ] = None,
     seed: Annotated[int, Option(min=0, help="Draws the cart-pole.")] = 0,
     report: Annotated[bool, Option(help="Write report.html, with plots and an animation.")] = True,
     as_json: Json = False,
