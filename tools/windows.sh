@@ -50,7 +50,7 @@ END
 
 check() {
     windows_python -c "import rigloop_kernels as k; assert k.INSTRUCTION_SET == 'avx2'"
-    windows_python -m pytest -q -p no:cacheprovider $(cat tools/portable-tests.txt)
+    windows_python -m pytest -q -p no:cacheprovider @tools/portable-tests.txt
 }
 
 demo() {

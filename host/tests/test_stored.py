@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -36,7 +37,11 @@ def test_a_stored_system_gives_the_same_numbers_and_so_does_its_new_file(name, t
 @pytest.mark.parametrize("name", [name for name in EXPECTED if "c_sha256" in EXPECTED[name]])
 def test_the_c_of_a_stored_network_is_unchanged(name, tmp_path):
     rigloop.codegen(STORED / f"{name}.rlm", tmp_path)
-    assert hashlib.sha256((tmp_path / "model.c").read_bytes()).hexdigest() == EXPECTED[name]["c_sha256"]
+    # But for the inner loop of a processor that the release had none for.
+    source = re.sub(
+        rb"#elif defined\(__ARM_ARCH_6M__\).*?(?=#else)", b"", (tmp_path / "model.c").read_bytes(), flags=re.S
+    )
+    assert hashlib.sha256(source).hexdigest() == EXPECTED[name]["c_sha256"]
 
 
 def test_stored_models_keep_their_intervals_and_their_refusal(tmp_path):

@@ -168,6 +168,6 @@ uint32_t rl_poll(void)
     if (since_us >= RL_PERIOD_US)
         run_tick(now_us);
     else
-        loop_hooks();
+        rl_between_ticks();
     return use_link() || since_us >= RL_PERIOD_US ? 0 : RL_PERIOD_US - since_us;
 }

@@ -36,6 +36,9 @@ extern float *const rl_tunables;
 
 void rl_start_parts(void);
 
+/* Calls loop_hooks, whose weak default Windows' linkers find only within its own file. */
+void rl_between_ticks(void);
+
 /* With `moving`, an IMU follows its gyro. Without, it averages its bias and its attitude. */
 void rl_read_sensors(bool moving);
 void rl_restart_averages(void);

@@ -126,7 +126,7 @@ def _build_native(project: Project) -> Path:
     """A shared library for this machine. No board is involved, so PlatformIO would only add its start-up."""
     compiler = native_compiler()
     macros = shlex.split(" ".join(project.build_flags))
-    flags = ["-O1", "-I.", "-fPIC", *warning_flags(), *project.flags, *macros]
+    flags = ["-O1", "-I.", *["-fPIC"] * (sys.platform != "win32"), *warning_flags(), *project.flags, *macros]
 
     def compiled(sources: Mapping[str, str], *options: object) -> Path:
         def make(folder: Path) -> Path:

@@ -54,10 +54,11 @@ def rig_project(program: Program, *, standalone: bool = False) -> Project:
         sources |= model_sources(generate_c(system.graph, system.inputs, system.outputs, name=stage.name))
     if wiring.named_pins:
         sources["named_pins.cpp"] = fill_in("named_pins.cpp", names=wiring.named_pins)
+    flags = rig.build_flags or ()
     if board.is_virtual:  # the other flags are for another compiler
-        macros = tuple(flag for flag in rig.build_flags if flag.startswith("-D"))
+        macros = tuple(flag for flag in flags if flag.startswith("-D"))
         return Project(board, sources, description, build_flags=macros)
-    return Project(board, sources, description, (), rig.lib_deps, rig.build_flags, rig.upload_protocol)
+    return Project(board, sources, description, (), rig.lib_deps, flags, rig.upload_protocol)
 
 
 def without_libraries(project: Project) -> Project:

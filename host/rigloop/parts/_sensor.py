@@ -88,7 +88,7 @@ def limited(channel: Channel, limits: tuple[float, float] | None, lookahead_s: f
     return replace(channel, low=limits[0], high=limits[1], lookahead_s=lookahead_s) if limits else channel
 
 
-def with_speed(position: Channel, speed: bool | str, noise: float = 0.0) -> list[Channel]:
+def with_speed(position: Channel, speed: bool | str | None, noise: float = 0.0) -> list[Channel]:
     """`speed` is the key of that name."""
     if not speed:
         return [position]

@@ -15,7 +15,7 @@ from rigloop_codegen.node import Node
 
 class CustomSensor(Scalar):
     kind: Literal["custom"]
-    speed: bool | Name = False
+    speed: bool | Name | None = None
 
     has_hook: ClassVar[bool] = True
 

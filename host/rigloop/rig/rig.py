@@ -59,7 +59,7 @@ class Apparatus(Table):
     untethered_s: NotNegative = 0.0  # the longest trial that the device can log by itself
     platform: Annotated[str, Field(pattern=ONE_LINE)] | None = None
     lib_deps: tuple[Annotated[str, Field(pattern=ONE_LINE)], ...] = ()
-    build_flags: tuple[Annotated[str, Field(pattern=BUILD_FLAG)], ...] = ()
+    build_flags: tuple[Annotated[str, Field(pattern=BUILD_FLAG)], ...] | None = None
     upload_protocol: Annotated[str, Field(pattern=r"^[\w-]+$")] | None = None
     folder: Path = Path()  # where the files that it names are
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rigloop.boards.board import AVR_CLOCK_HZ, find_board
+from rigloop.boards.board import find_board
 from rigloop.rig import Rig
 from rigloop.system import System
 from rigloop_codegen.backends.c import table_sizes
@@ -32,7 +32,7 @@ def check_board(rig: Rig, controller: System) -> None:
     ram_bytes = FIRMWARE_RAM_BYTES + 8 * (
         graph.initial_state.size + sum(node.size for node in graph.tunables)
     )
-    tick_s = (FIRMWARE_CYCLES + _cycles(graph)) / AVR_CLOCK_HZ
+    tick_s = (FIRMWARE_CYCLES + _cycles(graph)) / board.clock_hz
     if (
         tick_s > TICK_SHARE * rig.dt_s
         or flash_bytes > (board.flash_bytes or 0)
