@@ -38,8 +38,10 @@ def for_socket(project: Project, port: str | None) -> Project:
     is_decided = any("ARDUINO_USB_CDC_ON_BOOT" in flag for flag in project.build_flags)
     if project.board.usb_vendor != ESPRESSIF_USB or is_decided:
         return project
-    if port and usb_vendors().get(port, ESPRESSIF_USB) != ESPRESSIF_USB:
-        return project
+    vendors = usb_vendors() if port else {}
+    for name in (port, str(Path(port or "").resolve())):  # it may be a link, as in /dev/serial/by-id
+        if name in vendors and vendors[name] != ESPRESSIF_USB:
+            return project
     return replace(project, build_flags=(*NATIVE_USB_FLAGS, *project.build_flags))
 
 

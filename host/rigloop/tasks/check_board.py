@@ -153,10 +153,10 @@ def _link_and_tick(device: Device) -> Iterator[Finding]:
 
 def _watchdog(device: Device) -> Finding:
     """The hook never returns, so only a restart lets the board answer again."""
-    if _drive(device, 1.0, 0.0, hang=1.0).ok:
-        return Finding("watchdog", False, "the loop did not hang when it was told to")
     agent = device.agent
     try:
+        if _drive(device, 1.0, 0.0, hang=1.0).ok:
+            return Finding("watchdog", False, "the loop did not hang when it was told to")
         agent.listen(RESTART_S)
     except LinkError:  # a board's own USB goes away with a reset. Opening a bridge's port would cause one.
         device.port.close()

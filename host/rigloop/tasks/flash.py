@@ -53,7 +53,8 @@ class Flashed:
     def __str__(self) -> str:
         tick = f", longest tick {1e3 * self.worst_tick_s:.2f} ms on the emulator" if self.worst_tick_s else ""
         memory = f"{self.flash_bytes:,} bytes of flash, {self.ram_bytes:,} of RAM"
-        lines = [f"Built {self.project} for the {self.board}: {memory}{tick}."]
+        target = "this computer" if self.board == "native" else f"the {self.board}: {memory}{tick}"
+        lines = [f"Built {self.project} for {target}."]
         lines += [f"Wrote {self.hooks}: fill it in, and flash again."] * bool(self.hooks)
         return "\n".join(lines + [f"The firmware on {self.port} has answered."] * bool(self.port))
 
