@@ -48,6 +48,7 @@ END
         -o "$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll"
 }
 
+# MuJoCo is an extra, and Windows has no mkfifo, so the list leaves out the tests that need them.
 check() {
     windows_python -c "import rigloop_kernels as k; assert k.INSTRUCTION_SET == 'avx2'"
     windows_python -m pytest -q -p no:cacheprovider @tools/portable-tests.txt
