@@ -90,12 +90,13 @@ MEGA_BUILD = AvrBuild(
 LEONARDO_BUILD = AvrBuild(
     "leonardo", "ARDUINO_AVR_LEONARDO USB_VID=0x2341 USB_PID=0x8036", "avr109", 57_600, 2**15, "", 0x7000
 )
+NANO = _avr("nano", "nanoatmega328new", "atmega328p", 30_720, 2048, NANO_PINS, NANO_BUILD)
 PICO = _own_usb(_other("pico", "raspberrypi", pinouts.PICO), RASPBERRY_PI_USB)
 KNOWN = [
     _avr("uno", "uno", "atmega328p", 32_256, 2048, UNO_PINS, UNO_BUILD),
-    _avr("nano", "nanoatmega328new", "atmega328p", 30_720, 2048, NANO_PINS, NANO_BUILD),
-    _avr("nano-old", "nanoatmega328", "atmega328p", 30_720, 2048, NANO_PINS, OLD_NANO_BUILD),
-    _avr("pro-mini", "pro16MHzatmega328", "atmega328p", 30_720, 2048, NANO_PINS, PRO_MINI_BUILD),
+    NANO,
+    replace(NANO, name="nano-old", platformio_id="nanoatmega328", avr=OLD_NANO_BUILD),
+    replace(NANO, name="pro-mini", platformio_id="pro16MHzatmega328", avr=PRO_MINI_BUILD),
     _avr("mega", "megaatmega2560", "atmega2560", 253_952, 8192, MEGA_PINS, MEGA_BUILD),
     replace(
         _other("leonardo", "atmelavr", LEONARDO),
