@@ -91,6 +91,10 @@ def test_pins_reach_the_core_by_its_own_names():
 @pytest.mark.parametrize("board", WITH_PINS)
 def test_init_gives_every_example_pins_that_work(tmp_path, board):
     for example in example_names():
+        if (example, board) == ("steering-balancer", "esp32-c3-devkitm-1"):  # it needs 12 pins, of 11
+            with pytest.raises(UserError, match="no pin left"):
+                init(tmp_path / example, example, board)
+            continue
         files = init(tmp_path / example, example, board)
         assert load_rig(tmp_path / example).board == board
         for rig in (load_rig(file) for file in files if file.suffix == ".toml"):

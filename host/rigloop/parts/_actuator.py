@@ -36,6 +36,7 @@ class Actuator(Part):
     is_one_way: ClassVar[bool] = False  # its range starts at 0, which is off
     holds: ClassVar[bool] = False  # its command is a place, which it keeps when a run ends
     takes_beat: ClassVar[bool] = False  # it needs the step clock
+    is_pulsed: ClassVar[bool] = False  # by servo pulses
 
     @property
     def range(self) -> tuple[float, float]:

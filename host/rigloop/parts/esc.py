@@ -25,6 +25,7 @@ class Esc(Actuator):
     arming_s: Annotated[float, Field(ge=0, le=30)] = 3.0  # of pulses at off after a reset, before any run
 
     is_one_way: ClassVar[bool] = True
+    is_pulsed: ClassVar[bool] = True
 
     @property
     def pwm_rate_hz(self) -> int:

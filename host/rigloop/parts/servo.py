@@ -18,6 +18,7 @@ class Servo(Directed):
     pulse_us: PulseRange = (1000, 2000)  # at the two ends of its range
 
     holds: ClassVar[bool] = True
+    is_pulsed: ClassVar[bool] = True
 
     @property
     def pwm_rate_hz(self) -> int:
