@@ -34,7 +34,6 @@ def rig_of(description: dict, seed: int):
     return zoo.Rig(description, seed)
 
 
-@np.errstate(all="ignore")
 def tuned(description: dict, seed: int) -> dict[str, float]:
     rig = rig_of(description, seed)
     glitches = description.get("glitches", {})
@@ -83,7 +82,6 @@ def tuned(description: dict, seed: int) -> dict[str, float]:
     }
 
 
-@np.errstate(all="ignore")
 def relay_settling(description: dict, seed: int) -> float:
     """Of the best PID from a relay's limit cycle, with either sign. It is infinite if none passes."""
     rig = rig_of(description, seed)
@@ -130,7 +128,8 @@ def _under_pids(rig, column: int, goal: float, ultimate: float, period_s: float)
 
 
 def case(description: dict, seed: int) -> dict[str, float]:
-    return tuned(description, seed) | {"relay": relay_settling(description, seed)}
+    with np.errstate(all="ignore"):
+        return tuned(description, seed) | {"relay": relay_settling(description, seed)}
 
 
 def main(which: str, *seeds: str) -> None:

@@ -53,6 +53,7 @@ class Simulation:
             DEFAULT_UNCERTAINTY[whole.origin] if given is None else given,
             seconds,
             responses=expected_responses(setup, setup.task.names),
+            local=source.local,
         )
         return Simulation(interface, design, whole.state_names)
 

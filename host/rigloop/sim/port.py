@@ -1,24 +1,38 @@
 """An emulated board as a serial port with its own clock."""
 
+import shutil
+import sys
+
+from rigloop.boards.board import Board
 from rigloop.boards.build import Image
 from rigloop.link.port import Port
 from rigloop.sim.bench import Bench, Emulator
 from rigloop.sim.cable import Cable
-from rigloop_codegen.errors import CheckError
+from rigloop_codegen.errors import CheckError, UserError
 
 RX_BYTES, TX_BYTES = Bench.rx.size, Bench.tx.size
+NEEDS_SIMAVR = "The AVR emulator needs Linux, WSL or macOS, with simavr. Use --port sim:native here."
+
+
+def has_emulator_here(board: Board) -> bool:
+    """On Linux whatever is missing is one package away, and the build names it."""
+    if board.family == "avr" and sys.platform != "linux":
+        return sys.platform != "win32" and bool(shutil.which("simavr"))
+    return board.is_emulated
 
 
 def emulator_for(image: Image, counted: str | None = None) -> Emulator:
     """`counted` names a function whose cost the emulator measures."""
+    if not has_emulator_here(image.board):
+        raise UserError(NEEDS_SIMAVR)
     if image.board.family == "avr":
         from rigloop.sim.avr import AvrEmulator
 
         return AvrEmulator(image, counted)
-    if image.board.family == "m4":
-        from rigloop.sim.m4 import M4Emulator
+    if image.board.family == "cortex-m":
+        from rigloop.sim.cortex_m import CortexMEmulator
 
-        return M4Emulator(image, counted)
+        return CortexMEmulator(image, counted)
     from rigloop.sim.native import NativeEmulator
 
     return NativeEmulator(image)

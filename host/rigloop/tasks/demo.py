@@ -1,6 +1,7 @@
 """The whole loop, on a simulated cart-pole whose parameters only the simulator reads."""
 
 import shlex
+import sys
 import time
 from collections.abc import Callable
 from itertools import count
@@ -55,7 +56,7 @@ class Demonstration(TypedDict):
 def demo(
     folder: PathLike | None = None,
     *,
-    port: str = "sim:uno",
+    port: str | None = None,
     seed: int = 0,
     report: bool = True,
     say: Callable[[str], object] = print,
@@ -64,6 +65,7 @@ def demo(
 
     Each step is told to `say` as the command that does it on a real board.
     """
+    port = port or ("sim:uno" if sys.platform == "linux" else "sim:native")
     _require_simulated(port)
     began_s = time.monotonic()
     here = Path(folder or _unused_folder())

@@ -260,8 +260,9 @@ def _as_model(source: Designable, task: Task) -> System:
         return Plant.of(source.equations).system(task.tick_s)
     if source.local:
         return model_system(source.local)
-    assert source.recurrence
-    return System(**vars(source.recurrence))
+    model = source.recurrence
+    assert model
+    return System(model.graph, model.inputs, model.outputs, model.dt_s)
 
 
 def _expected_ticks(controller: System, task: Task) -> float:
