@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.signal import periodogram
 
 from rigloop.models.data import Data
 from rigloop_codegen.operations import Array
@@ -60,7 +59,8 @@ def is_single_sine(data: Data) -> bool:
     """One frequency gives two numbers, a gain and a phase."""
     if len(data.inputs) > 1 or len(data.pieces) > 1 or data.rows < FEWEST_ROWS:
         return False
-    power = periodogram(data.pieces[0].inputs[:, 0], window="hann")[1]
+    u = data.input_scale.apply(data.pieces[0].inputs)[:, 0]
+    power = np.abs(np.fft.rfft(u * np.hanning(len(u)))) ** 2
     line = int(power.argmax())
     inside = power[max(line - SINE_BINS, 0) : line + SINE_BINS + 1].sum()
     return bool(line > 2 * SINE_BINS and inside > SINE_POWER * power.sum())

@@ -1,7 +1,7 @@
 """Readings that are no measurement, such as a bus error's 32767."""
 
 import numpy as np
-from scipy.ndimage import median_filter
+from numpy.lib.stride_tricks import sliding_window_view
 
 from rigloop_codegen.operations import Array
 
@@ -18,7 +18,8 @@ def without_glitches(values: Array, least_spans: float = 0.0) -> Array:
     """
     if len(values) < 4 * WIDTH:
         return values
-    medians = median_filter(values, (WIDTH, 1), mode="mirror")
+    padded = np.pad(values, ((WIDTH // 2, WIDTH // 2), (0, 0)), mode="reflect")
+    medians = np.sort(sliding_window_view(padded, WIDTH, axis=0))[..., WIDTH // 2]
     departures = np.abs(values - medians)
     steps = np.abs(np.diff(medians, axis=0))
     usual = np.quantile(departures, USUAL_SHARE, axis=0) + np.quantile(steps, 0.99, axis=0) / 3

@@ -123,7 +123,8 @@ def prepare(
         raise UserError(
             "Fixed point needs the inputs' ranges. Give a log of typical ones with --calibration."
         )
-    fixed = quantize(system.graph, rows, tolerance)
+    is_one_run = system.design is not None and len(rows) * (system.dt_s or 0) < 1.5 * system.design.seconds
+    fixed = quantize(system.graph, rows, tolerance, is_one_run=is_one_run)
     figures = FixedPoint(fixed.error, fixed.integer_share)
     info = {**system.info, "fixed_point": asdict(figures)}
     return replace(

@@ -17,6 +17,7 @@ from rigloop.logs import Sources, read_logs, sources_of
 from rigloop.loop import monte_carlo as trials
 from rigloop.loop.monte_carlo import Robustness, design_of
 from rigloop.loop.task import Task
+from rigloop.loop.uncertainty import SPREAD
 from rigloop.plants import Designable, PlantSource, load_designable
 from rigloop.rig.load import RigSource, load_rig
 from rigloop.rig.rig import Rig
@@ -127,8 +128,10 @@ def assessed(
     task = replace(setup.task, sensors=setup.all_sensors)
     robustness = trials.monte_carlo(controller, task, runs, seed)
     info = describe(controller, chosen, setup, robustness, was_refitted=was_refitted)
-    typical = calibration_rows([np.column_stack([robustness.nominal[n] for n in controller.input_names])])
-    return replace(controller, info=info, calibration=typical), robustness
+    readings = np.column_stack([robustness.nominal[name] for name in controller.input_names])
+    # The nominal run never surprises the observer, as a start that is a little off does.
+    readings[0] += [SPREAD.start * task.tolerance(name) for name in controller.input_names]
+    return replace(controller, info=info, calibration=calibration_rows([readings])), robustness
 
 
 def _require_success(controller: System, robustness: Robustness, least: float) -> None:

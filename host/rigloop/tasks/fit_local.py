@@ -2,18 +2,20 @@
 
 import math
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rigloop.models import experiment
-from rigloop.models.armax.system import as_system
-from rigloop.models.armax.validation import Validated, validated
 from rigloop.models.data import Data
 from rigloop.models.families import FAMILIES
 from rigloop.models.scores import by_output, error_scores, interval_widths
 from rigloop.system import System
 from rigloop.system.records import Validation
 from rigloop_codegen.errors import UserError
+
+if TYPE_CHECKING:
+    from rigloop.models.armax.validation import Validated
 
 ARMAX = "armax"
 LINEAR = [name for name, family in FAMILIES.items() if family.is_linear]
@@ -58,7 +60,11 @@ class LocalRival:
             )
         self._has_feedback = is_wanted and experiment.is_under_feedback(data)
         is_fitted = self._has_feedback or (is_wanted and model not in LINEAR)
-        self._fit = validated(data) if is_fitted else None
+        self._fit: Validated | None = None
+        if is_fitted:
+            from rigloop.models.armax.validation import validated  # scipy is slow to import
+
+            self._fit = validated(data)
 
     @property
     def is_only_answer(self) -> bool:
@@ -81,6 +87,8 @@ class LocalRival:
         return system
 
     def system(self) -> System:
+        from rigloop.models.armax.system import as_system
+
         fit = self._fit
         assert fit
         system = as_system(fit.model)
@@ -126,6 +134,6 @@ def _suits(data: Data) -> bool:
     return bool(data.dt_s and is_small and is_long and data.input_scale.deviation.all())
 
 
-def _error(fit: Validated) -> float:
+def _error(fit: "Validated") -> float:
     """MSE / variance, as the tournament scores."""
     return float(np.mean(1 - error_scores(fit.measured, fit.measured + fit.errors)["r2"]))

@@ -12,7 +12,7 @@ from rigloop_codegen.passes.integers import INT32_MAX, IntegerBounds
 from rigloop_codegen.passes.quantize.affine import Affine, Integers
 
 HEADROOM = 0.5  # of a value's calibrated span, on each side
-INPUT_HEADROOM = 0.25  # before its scale is rounded down to a power of two
+INPUT_SHARE = 0.5  # of that for an input, before its scale is rounded down to a power of two
 MAX_SHIFT = 16
 QUIET_LIMIT = 0x7F00  # nearly full scale, and an immediate operand on Arm
 SHORT_VECTOR = 8  # shorter operands of one sum are joined, to share an inner loop
@@ -20,7 +20,7 @@ SHORT_VECTOR = 8  # shorter operands of one sum are joined, to share an inner lo
 REACH = {Op.TANH: 5.0, Op.SIGMOID: 9.5, Op.EXP: 5.5}
 
 
-def spread(samples: Array, headroom: float = HEADROOM) -> tuple[Array, Array]:
+def spread(samples: Array, headroom: float) -> tuple[Array, Array]:
     """The range to provide for. A value that never moved still gets a little."""
     low, high = samples.min(axis=0), samples.max(axis=0)
     span = np.where(high > low, high - low, np.maximum(0.1 * np.abs(high), 1e-6))
@@ -58,11 +58,12 @@ class Sum:
 
 
 class Arithmetic:
-    def __init__(self) -> None:
+    def __init__(self, headroom: float = HEADROOM) -> None:
+        self.headroom = headroom
         self.bounds = IntegerBounds()
 
     def from_float(self, node: Node, samples: Array) -> Affine:
-        low, high = spread(samples, INPUT_HEADROOM)
+        low, high = spread(samples, INPUT_SHARE * self.headroom)
         # A float32 has 24 bits, so the offset must stay within 2^22 steps of zero.
         half = np.maximum((high - low) / 2, np.abs(high + low) / 2**7)
         exponents = np.clip(np.floor(np.log2(INT16_MAX / half)), -60, 60)
@@ -86,12 +87,12 @@ class Arithmetic:
         """The same value, with one integer for each element. Without `centre` it has no offset."""
         if value.selection() and (centre or not value.offset.any()):
             return value
-        low, high = spread(value.samples)
+        low, high = spread(value.samples, self.headroom)
         offset = (high + low) / 2 * centre
         return self._fitted(value.shifted(-offset), np.maximum(high - offset, offset - low)).shifted(offset)
 
     def relu(self, value: Affine) -> Affine:
-        low, high = spread(value.samples)
+        low, high = spread(value.samples, self.headroom)
         return self._fitted(value, np.maximum(high, (high - low) / 4), rectify=True)
 
     def at_scale(
@@ -113,9 +114,9 @@ class Arithmetic:
         samples, reach, middle = value.samples, REACH[op], 0.0
         if op is Op.EXP:
             top = samples.max()
-            middle = (max(top, 0) if top > -3 else top) + math.log(1 + HEADROOM) - reach
+            middle = (max(top, 0) if top > -3 else top) + math.log(1 + self.headroom) - reach
         else:
-            reach = min(reach, 2.0 ** math.ceil(math.log2(4 * np.abs(spread(samples)).max())))
+            reach = min(reach, 2.0 ** math.ceil(math.log2(4 * np.abs(spread(samples, self.headroom)).max())))
         whole = reach == REACH[op]
         argument = self.at_scale(
             value.shifted(-middle), reach / -INT16_MIN, quiet=(whole, whole and op is not Op.EXP)
@@ -161,7 +162,7 @@ class Arithmetic:
 
     def uniform(self, value: Affine) -> Affine:
         """The same value with one scale for all its elements, and no offset."""
-        scale = np.abs(spread(value.samples)).max() / INT16_MAX
+        scale = np.abs(spread(value.samples, self.headroom)).max() / INT16_MAX
         return Affine.of(Integers(self.at_scale(value, scale), value.samples / scale), scale)
 
     def _multiplied(self, x: Integers, y: Integers) -> Affine:
@@ -170,7 +171,7 @@ class Arithmetic:
         return self._shortened(x.node * y.node, samples, 15 if x.node is y.node else 0)
 
     def _shortened(self, wide: Node, samples: Array, least_shift: int = 0) -> Affine:
-        needed = math.ceil(math.log2(np.abs(spread(samples)).max() / INT16_MAX))
+        needed = math.ceil(math.log2(np.abs(spread(samples, self.headroom)).max() / INT16_MAX))
         shift = min(max(needed, least_shift), MAX_SHIFT)
         # NARROW rounds down, by half a step on average.
         return Affine.of(

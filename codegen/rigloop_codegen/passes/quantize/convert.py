@@ -70,9 +70,16 @@ class Conversion:
     """`samples` holds every float node's values on the calibration rows."""
 
     def __init__(
-        self, graph: Graph, samples: Mapping[Node, Array], layers: Collection[Node], bold: bool
+        self,
+        graph: Graph,
+        samples: Mapping[Node, Array],
+        layers: Collection[Node],
+        bold: bool,
+        headroom: float,
     ) -> None:
-        self._samples, self._bold, self._arithmetic = samples, bold, Arithmetic()
+        self._samples = samples
+        self._bold = bold
+        self._arithmetic = Arithmetic(headroom)
         self._floats: dict[Node, Node] = {}
         self._affine: dict[Node, Affine] = {}
         chosen = integer_nodes(graph, layers, bold)
@@ -117,7 +124,8 @@ class Conversion:
         return self._affine[node]
 
     def _state(self, state: Node) -> Affine:
-        scale = np.abs(spread(np.vstack([self._samples[state], state.data]))).max(axis=0) / INT16_MAX
+        ends = spread(np.vstack([self._samples[state], state.data]), self._arithmetic.headroom)
+        scale = np.abs(ends).max(axis=0) / INT16_MAX
         node = ops.state(state.name, np.clip(np.rint(state.data / scale), INT16_MIN, INT16_MAX))
         self._arithmetic.bounds.declare_int16(node)
         return Affine.of(Integers(node, self._samples[state] / scale), scale)

@@ -12,12 +12,14 @@ from rigloop_codegen.evaluate import FIXED_TOLERANCE, relative_error
 from rigloop_codegen.graph import Graph, spans
 from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array, Op
+from rigloop_codegen.passes.quantize.arithmetic import HEADROOM
 from rigloop_codegen.passes.quantize.convert import Conversion, has_weights
 from rigloop_codegen.passes.simplify import simplify, without_unused_states
 
 TARGET_ERROR = 0.002  # of each output's range; layers go back to float until this is met
 LEAST_INTEGER_SHARE = 0.5
 SMALLEST_LAYER = 8  # multiplications; below it, converting costs more than it saves
+ONE_RUN_HEADROOM = 3.0
 SAMPLED_VALUES = 10_000_000
 
 
@@ -28,8 +30,14 @@ class Quantized:
     integer_share: float  # of the multiplications by constant matrices
 
 
-def quantize(graph: Graph, calibration: Array, tolerance: float = FIXED_TOLERANCE) -> Quantized:
-    """`calibration[rows, input_size]` is a run of typical inputs, which sets every value's range."""
+def quantize(
+    graph: Graph, calibration: Array, tolerance: float = FIXED_TOLERANCE, *, is_one_run: bool = False
+) -> Quantized:
+    """`calibration[rows, input_size]` is a run of typical inputs, which sets every value's range.
+
+    With `is_one_run` it is one closed-loop run of many that differ, so the ranges get more room.
+    """
+    headroom = ONE_RUN_HEADROOM if is_one_run else HEADROOM
     graph = simplify(without_unused_states(graph.frozen()))
     layers = [node for node in graph.nodes if has_weights(node) and prod(node.dims) >= SMALLEST_LAYER]
     if not layers:
@@ -45,7 +53,7 @@ def quantize(graph: Graph, calibration: Array, tolerance: float = FIXED_TOLERANC
     def attempt(chosen: Collection[Node], bold: bool) -> Quantized:
         share = sum(prod(layer.dims) for layer in chosen) / total
         try:
-            converted = simplify(Conversion(graph, samples, chosen, bold).graph)
+            converted = simplify(Conversion(graph, samples, chosen, bold, headroom).graph)
         except ArithmeticError:
             return Quantized(graph, np.inf, share)
         return Quantized(converted, relative_error(_run(converted, calibration), expected), share)
