@@ -12,7 +12,8 @@ FLAGS = (
     "inputs integrate iterations jobs layers log max-rows method missing model names noise-order order "
     "outputs penalty platform port positions precision prismatic rate refit reflow report resample resume "
     "rows save seconds set setpoint skip-bad-lines split starts stream time time-unit to tolerance trials "
-    "variables warmup without"
+    "variables warmup without "
+    "acceleration export fixed gravity payload plant speed urdf"
 )
 RENAMED = {"band": "band_hz", "duration": "duration_s", "rate": "rate_hz", "set": "parameters"}
 CHOICES = r"hold|drop|fixed|float|none|time|days|lqr|pid|ss|c|s|utf-16|cp1252|sim:\w+"

@@ -8,6 +8,7 @@ from .logs import Log as Log
 from .logs import read_log as read_log
 from .logs import read_logs as read_logs
 from .loop.monte_carlo import Robustness as Robustness
+from .models.arm.discovery import ArmDiscovery as ArmDiscovery
 from .models.gp import fit_gp as fit_gp
 from .models.lagrangian.discovery import Discovery as Discovery
 from .plants import Plant as Plant
@@ -37,6 +38,8 @@ from .tasks.design import monte_carlo as monte_carlo
 from .tasks.discover import discover as discover
 from .tasks.exchange import from_onnx as from_onnx
 from .tasks.exchange import from_torch as from_torch
+from .tasks.excite import Trajectory as Trajectory
+from .tasks.excite import excite as excite
 from .tasks.fit import fit as fit
 from .tasks.flash import Flashed as Flashed
 from .tasks.flash import flash as flash

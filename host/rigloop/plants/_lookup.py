@@ -10,8 +10,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
+from rigloop.arms.plant import arm_plant
+from rigloop.arms.read import read_arm
 from rigloop.files import PathLike
-from rigloop.plants._mujoco import MujocoPlant, no_equations
+from rigloop.plants._mujoco import MujocoPlant
 from rigloop.system import System, load
 from rigloop.system.motion import DynamicModel
 from rigloop.system.plant import Plant
@@ -49,7 +51,7 @@ def _nominal(module: str) -> Plant:
 def load_plant(
     source: PlantSource, parameters: Mapping[str, float] | None = None, folder: PathLike = "."
 ) -> Plant | MujocoPlant | System:
-    """A built-in plant, or a file in `folder`: Python that defines `plant`, MuJoCo XML, or a model.
+    """A built-in plant, or a file in `folder`: Python that defines `plant`, URDF, MuJoCo XML, or a model.
 
     A discovered model gives its continuous plant, and a controller the one that it was designed for. Any
     other model stays a `System`, with its sample time. `parameters` replace the plant's own values.
@@ -91,7 +93,7 @@ def load_designable(source: PlantSource, rough: Mapping[str, float] | None = Non
         )
     if isinstance(found, System):
         return Designable(None, Recurrence(found.graph, found.inputs, found.outputs, found.dt_s), unexcited)
-    raise no_equations(found.name)
+    return Designable(found.equations(), None, unexcited)
 
 
 def _read(source: PlantSource, folder: PathLike) -> Plant | MujocoPlant | System:
@@ -104,6 +106,8 @@ def _read(source: PlantSource, folder: PathLike) -> Plant | MujocoPlant | System
         return builtin_plant(str(source))
     if not path.is_file():
         raise UserError(f"{path}: there is no such plant or model file. Check the path.")
+    if path.suffix.lower() in (".urdf", ".xacro"):
+        return arm_plant(read_arm(path))
     if path.suffix == ".xml":
         return MujocoPlant(path)
     if path.suffix != ".py":

@@ -1,4 +1,4 @@
-"""A MuJoCo model as a plant. It can be simulated, but has no graph to design from."""
+"""A MuJoCo model as a plant. MuJoCo simulates it, and a plain tree of joints also has equations."""
 
 import copy
 import math
@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from rigloop.arms.mjcf import beyond_a_tree, motor_gains
+from rigloop.arms.plant import arm_plant
+from rigloop.arms.read import read_arm
 from rigloop.extras import import_extra
 from rigloop.files import PathLike
 from rigloop.system.dynamics import Dynamics
 from rigloop.system.motion import DynamicModel, Motion
+from rigloop.system.plant import Plant
 from rigloop_codegen.channels import Channel, names_of
 from rigloop_codegen.errors import UserError, suggest
 from rigloop_codegen.operations import Array
-
-
-def no_equations(name: str) -> UserError:
-    return UserError(f"{name} has no equations to design from. Record it with `run`, then use `discover`.")
 
 
 class MujocoPlant(DynamicModel):
@@ -43,8 +43,18 @@ class MujocoPlant(DynamicModel):
         self.inputs = tuple(Channel(model.actuator(i).name or f"u{i}") for i in range(model.nu))
         self.state_names = names_of(self.states)
 
+    def equations(self) -> Plant:
+        """Newton-Euler for its tree, without contacts and joint limits."""
+        if extra := beyond_a_tree(self.model):
+            raise UserError(
+                f"{self.name} has {extra}, so it has no equations to design from. Record it with `run`, then "
+                "use `discover`."
+            )
+        drives = dict(zip(self.inputs, motor_gains(self.model).tolist(), strict=True))
+        return arm_plant(read_arm(self.name), drives)
+
     def dynamics(self, dt_s: float, *, smooth: bool = False) -> Dynamics:
-        raise no_equations(self.name)
+        return self.equations().dynamics(dt_s, smooth=smooth)
 
     def motion(self, dt_s: float) -> Motion:
         return MujocoMotion(self, dt_s)

@@ -100,7 +100,7 @@ class Mechanism:
     def plant(
         self,
         name: str,
-        lagrangian: Node,
+        lagrangian: Node | tuple[list[list[Node]], list[Node]],
         drives: Sequence[Drive | Acceleration],
         losses: Sequence[Operand],
         dry: Sequence[DryFriction] = (),
@@ -108,9 +108,10 @@ class Mechanism:
     ) -> Plant:
         """d/dt dL/ddq - dL/dq + losses + dry friction = the drives' forces, with a drive for each input.
 
-        The outputs are the states, then those that `outputs` makes from the accelerations.
+        The outputs are the states, then those that `outputs` makes from the accelerations. M and b of
+        `euler_lagrange` may stand in the place of the Lagrangian.
         """
-        mass, bias = self.euler_lagrange(lagrangian)
+        mass, bias = self.euler_lagrange(lagrangian) if isinstance(lagrangian, Node) else lagrangian
         pairs = list(zip(drives, self.u, strict=True))
         given = {drive.coordinate: drive.gain * u for drive, u in pairs if isinstance(drive, Acceleration)}
         motors = {u: drive for drive, u in pairs if isinstance(drive, Drive)}

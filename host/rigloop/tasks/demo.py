@@ -12,6 +12,7 @@ import numpy as np
 from rigloop.files import PathLike
 from rigloop.loop.monte_carlo import design_of
 from rigloop.loop.task import Task
+from rigloop.models.lagrangian.discovery import Discovery
 from rigloop.plants import builtin_plant
 from rigloop.rig import load_rig
 from rigloop.tasks.connect import is_simulated
@@ -92,6 +93,7 @@ def demo(
     say(f"Recorded {len(recorded.rows):,} samples.")
     step("discover", log, "--positions", "x,theta", "--forces", "force,", "--prismatic", "x", "-o", model)
     found = discover(log, "x,theta", "force,", prismatic="x", output=model)
+    assert isinstance(found, Discovery)
     say(str(found))
     step("design", model, "--rig", here, "-o", controller)
     designed = design(model, rig, output=controller)

@@ -2,10 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from rigloop.system.records import Validation
 from rigloop.tasks.progress import progress_bar
 from rigloop_codegen.errors import CheckError, UserError, suggest
 
+if TYPE_CHECKING:
+    from rigloop.plants import PlantSource
+
 AUTO_BUDGET_S = 60.0
 SEARCH_SHARE = 0.93  # of the budget; the last iterations and the scoring overrun their deadline a little
 PARALLEL_BUDGET_S = 8.0  # below this, starting workers costs more than they give
@@ -34,10 +37,13 @@ VERIFIED_ROWS = 300
 @spell_out
 def fit(
     logs: Sources,
-    inputs: Names,
-    outputs: Names,
+    inputs: Names = (),
+    outputs: Names = (),
     model: str = "auto",
     *,
+    plant: "PlantSource | None" = None,
+    parameters: Mapping[str, float] | None = None,
+    fixed: Names = (),
     budget: float | None = None,
     board: str | None = None,
     rate_hz: float | None = None,
@@ -65,6 +71,7 @@ def fit(
     """Fits a model of the outputs. `Settings` explains the keywords from `history` to `iterations`.
 
     `budget` is in seconds. With `board`, the result is the best model that runs on it, at `rate_hz`.
+    With `plant`, it fits that plant's parameters, from `parameters` on and but for the `fixed` ones.
     """
     settings = Settings(
         history,
@@ -81,6 +88,17 @@ def fit(
         iterations,
         seed,
     )
+    if plant is not None:
+        from rigloop.tasks.fit_plant import fit_plant
+
+        if model != "auto" or settings.given() or budget or board or band_hz or decimate != 1:
+            raise UserError(
+                "--plant is the model. Leave out --model, its settings, --budget, --board and --band."
+            )
+        channels = split_names(inputs), split_names(outputs)
+        return fit_plant(read_logs(logs, **log_options), plant, *channels, parameters, fixed, output, report)
+    if parameters or fixed:
+        raise UserError("--set and --fixed are about a known plant. Name it with --plant.")
     _check_settings(model, settings)
     if budget is not None and not budget > 0:
         raise UserError(f"--budget is a positive number of seconds, not {budget}.")

@@ -27,11 +27,16 @@ def command(
         str, Option(help="Terms, coordinates (q0) or laws (dry, delay, ..) to rule out.")
     ] = "",
     inverse: Annotated[Path | None, Option(help="Also write the inverse dynamics, as a model.")] = None,
+    urdf: Annotated[Path | None, Option(help="An arm's URDF or MJCF file, whose values to identify.")] = None,
+    payload: Annotated[Path | None, Option(help="With --urdf: a second log, with a payload.")] = None,
+    export: Annotated[Path | None, Option(help="With --urdf: write the arm as .urdf, or MJCF .xml.")] = None,
+    gravity: Annotated[Path | None, Option(help="With --urdf: also write gravity compensation.")] = None,
     report: Report = None,
     json: Json = False,
     **log_options: Any,
 ) -> None:
     """Find a robot's Lagrangian and friction from logged positions and forces."""
+    from rigloop.models.lagrangian.discovery import Discovery
     from rigloop.tasks.discover import discover
 
     found = discover(
@@ -47,6 +52,10 @@ def command(
         output=output,
         inverse=inverse,
         report=report,
+        urdf=urdf,
+        payload=payload,
+        export=export,
+        gravity=gravity,
         **log_options,
     )
-    emit(found.result | {"latex": found.latex}, str(found), json)
+    emit(found.result | ({"latex": found.latex} if isinstance(found, Discovery) else {}), str(found), json)

@@ -2,6 +2,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from rigloop.cli.assignments import Parameters, numbers
 from rigloop.cli.log_options import Logs, reads_logs
 from rigloop.cli.options import Json, Output, Precision, Rate, Report, Seed, band_hz, number_list
 from rigloop.cli.output import emit
@@ -13,9 +14,12 @@ KINDS = "auto, fir, arx, tf, ss, mlp, narx, gru, lstm, nlss or gp."
 @reads_logs
 def command(
     logs: Logs,
-    inputs: Annotated[str, Option(help="Channels or formulas, separated by commas.")],
-    outputs: Annotated[str, Option(help="Channels or formulas, separated by commas.")],
     output: Output,
+    inputs: Annotated[str, Option(help="Channels or formulas, separated by commas.")] = "",
+    outputs: Annotated[str, Option(help="Channels or formulas, separated by commas.")] = "",
+    plant: Annotated[str | None, Option(help="Fit this known plant's parameters: a name or a file.")] = None,
+    parameters: Parameters = None,
+    fixed: Annotated[str, Option(help="The plant's parameters that keep their values.")] = "",
     model: Annotated[str, Option(help=KINDS)] = "auto",
     budget: Annotated[float | None, Option(help="Seconds to spend; 60 for auto.")] = None,
     board: Annotated[str | None, Option(help="Return the best model that runs on this board.")] = None,
@@ -50,6 +54,9 @@ def command(
         inputs,
         outputs,
         model,
+        plant=plant,
+        parameters=numbers("--set", parameters),
+        fixed=fixed,
         budget=budget,
         board=board,
         rate_hz=rate,

@@ -62,7 +62,7 @@ class Equations:
         self._user_terms = UserTerms([terms[k].text for k in self._users], len(slides))
         self.smoother = Smoother(samples)
         self.follow(samples.positions)
-        self.bandwidth_rad = _bandwidth_rad(self.dq, samples.stretches)
+        self.bandwidth_rad = bandwidth_rad(self.dq, samples.stretches)
         self.windows = self._place_windows()
         self.longest_lag = self.windows.half_width
         self._efforts: dict[Hashable, tuple[Array, Array, Array]] = {}
@@ -207,7 +207,7 @@ class Equations:
         return inertias[self.free]
 
 
-def _bandwidth_rad(speeds: Array, stretches: Sequence[slice]) -> float:
+def bandwidth_rad(speeds: Array, stretches: Sequence[slice]) -> float:
     """The frequency, in radians a sample, below which nearly all of every speed's power lies."""
     size = min(max(each.stop - each.start for each in stretches), 2**15)
     pieces = [speeds[:, each][:, :size] for each in stretches]

@@ -27,7 +27,7 @@ class Errors:
         self._equations, windows = equations, equations.windows
         rows = len(equations.free)
         self._measured = equations.samples.position_noise**2
-        self._forces = [_band(windows, np.outer(unit, windows.weights)) for unit in np.eye(rows)]
+        self._forces = [noise_band(windows, np.outer(unit, windows.weights)) for unit in np.eye(rows)]
         self._probes = np.random.default_rng(0).choice([-1.0, 1.0], (len(windows) * rows, PROBES))
         self._variances = np.append(self._measured, np.full(rows, np.nan))
         self._factor = np.empty(0)
@@ -52,7 +52,7 @@ class Errors:
     def fit(self, residual: Array, sensitivity: Array, coefficients: Array, actuation: Actuation) -> None:
         equations, count = self._equations, len(self._measured)
         windows, flat = equations.windows, residual.ravel()
-        parts = np.array([*(_band(windows, sensitivity[:, :, j]) for j in range(count)), *self._forces])
+        parts = np.array([*(noise_band(windows, sensitivity[:, :, j]) for j in range(count)), *self._forces])
         known = self._known(coefficients, actuation)
         whole = np.mean(residual**2, axis=0) / (windows.weights @ windows.weights)
         input_noise = (actuation.gains**2 @ equations.samples.input_noise**2)[equations.free]
@@ -91,7 +91,7 @@ class Errors:
         def add(direction: Array, deviation: Array) -> None:
             if deviation.any():
                 factor = direction[equations.free, None] * (windows.cut(deviation) * windows.weights)[:, None]
-                band[:] += _band(windows, factor)
+                band[:] += noise_band(windows, factor)
 
         for k in np.flatnonzero(coefficients):
             if isinstance(friction := equations.candidates[k], Friction) and friction.law == "dry":
@@ -115,7 +115,7 @@ def response(windows: Windows, sensitivity: Array, position_changes: Array) -> A
     return np.asarray(np.einsum("wijt,jwt->wi", sensitivity, windows.cut(position_changes)))
 
 
-def _band(windows: Windows, factor: Array) -> Array:
+def noise_band(windows: Windows, factor: Array) -> Array:
     """The lower band of the covariance that unit white noise gives through factor[window, row, sample]."""
     count, (rows, length) = len(windows), factor.shape[-2:]
     factor = np.ascontiguousarray(np.broadcast_to(factor, (count, rows, length)))

@@ -96,6 +96,8 @@ class Estimate:
         usual = [k for k in usual if self.actuation.lag or not isinstance(equations.candidates[k], Lag)]
         columns = equations.matrix(usual, self.actuation)
         flat = self.errors.whiten(columns)
+        if not equations.drives:  # on a clean free swing the true terms cancel, but for the hold on the scale
+            flat = self._whitened(usual, columns, ESTIMATION.loose_hold)[0]
         kept = sorted(Search(flat, flat[0], self._costs[usual], 1).independent(range(len(usual))))
         self.chosen = [usual[k] for k in kept]
         for _ in range(ESTIMATION.first_fits):
@@ -137,7 +139,9 @@ class Estimate:
             [ESTIMATION.faint_hold if i in equations.drives else weight for i in equations.free]
         )
         if not equations.drives:  # with no force, nothing else sets the scale
-            weights[0] = ESTIMATION.fixed_hold
+            # Clean data whiten to huge columns, beside which a hold of a fixed weight would be rounding.
+            own = np.abs(growth[:, 0]).argmax()
+            weights[0] = max(ESTIMATION.fixed_hold, np.linalg.norm(white[own]) / abs(growth[own, 0]))
         return np.hstack([white[:-1], growth * weights]), np.append(white[-1], weights)
 
     def _select(self) -> None:
@@ -200,6 +204,8 @@ class Estimate:
         self.coefficients = np.zeros_like(self.coefficients)
         self.coefficients[self.chosen] = fit
         self._inertia = np.maximum(inertias @ fit, ESTIMATION.deepest_cut**2 * self._inertia)
+        if not equations.drives:
+            self._inertia[0] = 1.0
         self._update_actuation()
         return np.asarray(residual)
 

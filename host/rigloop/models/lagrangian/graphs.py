@@ -1,6 +1,7 @@
 """An estimate as graphs: the plant, its sampled model, and its inverse dynamics."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import mul
@@ -11,6 +12,7 @@ from rigloop.models.lagrangian.catalogue import Term
 from rigloop.models.lagrangian.effects import DeadBand, Friction, Gain
 from rigloop.models.lagrangian.estimate import Estimate
 from rigloop.models.lagrangian.problem import Problem
+from rigloop.models.lagrangian.samples import Samples
 from rigloop.models.lagrangian.user_terms import as_nodes
 from rigloop.system import Channel, System
 from rigloop.system.calibration import calibration_rows
@@ -103,37 +105,8 @@ class Graphs:
         return replace(plant, delay_s=delay_s, covariance=estimate.covariance[np.ix_(used, used)])
 
     def sampled(self, plant: Plant, dt_s: float) -> System:
-        """From the log's inputs to its positions. A step catches up from the last row to the present one."""
-        samples, count = self._estimate.equations.samples, len(self._problem.positions)
-        state, started = (
-            ops.state("state", np.append(samples.positions[:, 0], np.zeros(count))),
-            ops.state("started", 0),
-        )
-        inputs = [ops.input("input", len(plant.inputs))] if plant.inputs else []
-        ends = [self._acting(each, plant.delay_s / dt_s) for each in inputs]
-        derivative = plant.part("derivative")
-
-        def rates(timed: Node) -> Node:
-            commands = [
-                first if first is last else first + timed[-1] * (last - first) for first, last in ends
-            ]
-            return ops.concat([derivative(timed[:-1], *commands), 1 / dt_s])
-
-        now = ops.select(
-            started, discretise(rates, ops.concat([state, 0]), dt_s, "rk4", plant.substeps(dt_s))[:-1], state
-        )
-        graph = Graph(inputs, {"positions": now[:count] / samples.unit_sizes}, {state: now, started: 1})
-        outputs = tuple(self._channels[name] for name in self._problem.positions)
-        return System(
-            simplify(graph),
-            plant.inputs,
-            outputs,
-            dt_s,
-            "lagrangian",
-            estimated=("state",),
-            calibration=calibration_rows([samples.inputs.T]),
-            equations=plant,
-        )
+        outputs = [self._channels[name] for name in self._problem.positions]
+        return sampled(plant, self._estimate.equations.samples, outputs, dt_s, held=self.timing.held)
 
     def inverse(self) -> System:
         """From positions, speeds and accelerations to the commands of the forces that they need."""
@@ -167,12 +140,6 @@ class Graphs:
             graph, inputs, tuple(body.inputs[j] for j in used), None, "inverse dynamics", calibration=typical
         )
 
-    def _acting(self, inputs: Node, delay: float) -> tuple[Node, Node]:
-        """The commands at the last row and at this one. For held commands, both are their mean."""
-        line = ops.delay(inputs, math.ceil(delay) + 2, "inputs")
-        first = tap(line, inputs.size, delay + 1)
-        return first, first if self.timing.held else tap(line, inputs.size, delay)
-
     def _term(self, term: Term) -> Node:
         body = self._body
         if not term.parts:
@@ -203,3 +170,41 @@ class Graphs:
         return float(
             1 / max(np.abs(decays).max(), equations.bandwidth_rad / (step_rad * equations.samples.dt_s))
         )
+
+
+def sampled(plant: Plant, samples: Samples, outputs: Sequence[Channel], dt_s: float, *, held: bool) -> System:
+    """From the log's inputs to its positions. A step catches up from the last row to the present one."""
+    count = len(outputs)
+    state, started = (
+        ops.state("state", np.append(samples.positions[:, 0], np.zeros(count))),
+        ops.state("started", 0),
+    )
+    inputs = [ops.input("input", len(plant.inputs))] if plant.inputs else []
+    ends = [_acting(each, plant.delay_s / dt_s, held) for each in inputs]
+    derivative = plant.part("derivative")
+
+    def rates(timed: Node) -> Node:
+        commands = [first if first is last else first + timed[-1] * (last - first) for first, last in ends]
+        return ops.concat([derivative(timed[:-1], *commands), 1 / dt_s])
+
+    now = ops.select(
+        started, discretise(rates, ops.concat([state, 0]), dt_s, "rk4", plant.substeps(dt_s))[:-1], state
+    )
+    graph = Graph(inputs, {"positions": now[:count] / samples.unit_sizes}, {state: now, started: 1})
+    return System(
+        simplify(graph),
+        plant.inputs,
+        tuple(outputs),
+        dt_s,
+        "lagrangian",
+        estimated=("state",),
+        calibration=calibration_rows([samples.inputs.T]),
+        equations=plant,
+    )
+
+
+def _acting(inputs: Node, delay: float, held: bool) -> tuple[Node, Node]:
+    """The commands at the last row and at this one. For held commands, both are their mean."""
+    line = ops.delay(inputs, math.ceil(delay) + 2, "inputs")
+    first = tap(line, inputs.size, delay + 1)
+    return first, first if held else tap(line, inputs.size, delay)

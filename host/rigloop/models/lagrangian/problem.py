@@ -15,6 +15,7 @@ from rigloop_codegen.errors import UserError, suggest
 
 COST_OF_USER_TERM = 0.8
 MAX_USER_TERMS = 200
+MOST_UNAIDED = 4  # joints of a mechanism that turns
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,11 @@ class Problem:
         ):
             raise UserError(
                 "A joint takes a force or an acceleration, and one joint at least must be without the latter."
+            )
+        if len(self.positions) > MOST_UNAIDED and not (all(self.slides) or self.only_terms):
+            raise UserError(
+                f"With {len(self.positions)} joints the catalogue has too many terms to choose from; it "
+                f"serves up to {MOST_UNAIDED}. Give the arm's URDF or MJCF file with --urdf."
             )
         if len(self.terms) > MAX_USER_TERMS:
             raise UserError(f"There are {len(self.terms)} terms of your own; the limit is {MAX_USER_TERMS}.")

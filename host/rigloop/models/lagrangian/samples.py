@@ -32,7 +32,12 @@ class Samples:
 
 
 def sample(
-    logs: Sequence[Log], positions: Sequence[str], inputs: Sequence[str], slides: Sequence[bool]
+    logs: Sequence[Log],
+    positions: Sequence[str],
+    inputs: Sequence[str],
+    slides: Sequence[bool],
+    *,
+    may_rest: bool = False,
 ) -> Samples:
     logs = [log.in_units(logs[0].sources([*positions, *inputs]), logs[0].source) for log in logs]
     pieces = [
@@ -63,7 +68,7 @@ def sample(
                 f"List it under --prismatic if it slides, or convert it: --derive 'angle=radians({name})'."
             )
     for name, values in zip([*positions, *inputs], [*q, *u], strict=True):
-        if np.ptp(values) == 0:
+        if np.ptp(values) == 0 and not may_rest:
             raise UserError(
                 f"{name} never changes, so nothing about it can be found. Excite it, or leave it out."
             )
@@ -72,7 +77,14 @@ def sample(
     spikes = _spikes(u, 1.0)
     cleaned = u - spikes
     return Samples(
-        dt_s, q, cleaned, spikes, stretches, _noise(q, stretches), _noise(cleaned, stretches), unit_sizes
+        dt_s,
+        q,
+        cleaned,
+        spikes,
+        stretches,
+        white_noise(q, stretches),
+        white_noise(cleaned, stretches),
+        unit_sizes,
     )
 
 
@@ -107,7 +119,7 @@ def _spikes(values: Array, least_share: float) -> Array:
     return spikes
 
 
-def _noise(values: Array, stretches: Sequence[slice]) -> Array:
+def white_noise(values: Array, stretches: Sequence[slice]) -> Array:
     """White noise is all that is left in a high difference, but for a few rows at kinks and jumps."""
     squares = np.hstack([np.diff(values[:, stretch], NOISE_ORDER) for stretch in stretches]) ** 2
     for _ in range(3):

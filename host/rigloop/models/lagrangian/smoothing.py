@@ -33,7 +33,8 @@ def _mirror(length: int, extra: int) -> Array:
 
 
 class Smoother:
-    def __init__(self, samples: Samples) -> None:
+    def __init__(self, samples: Samples, narrowest: int = NARROWEST) -> None:
+        """`narrowest` is a half-width in samples, for noise that is not white."""
         lengths = [stretch.stop - stretch.start for stretch in samples.stretches]
         widest = max(min(max(lengths) // 12, min(lengths) - len(SLOPE)), NARROWEST)
         self._dt_s, self._stretches = samples.dt_s, samples.stretches
@@ -41,6 +42,8 @@ class Smoother:
             _least_risk([row[stretch] for stretch in samples.stretches], noise, widest)
             for row, noise in zip(samples.positions, samples.position_noise, strict=True)
         ]
+        narrowest = min(narrowest, widest)
+        self._half_widths = [max(half_width, narrowest) for half_width in self._half_widths]
         gains = [np.linalg.norm(np.convolve(_filter(half_width), SLOPE)) for half_width in self._half_widths]
         self.speed_noise: Array = samples.position_noise * gains / samples.dt_s
 
