@@ -68,9 +68,10 @@ def true_forces(states, geared=False, payload_kg=0.0):
     return links + ARMATURE * ddq + VISCOUS * dq + level * np.sign(dq)
 
 
-def recorded(time_s, states, forces, seed=0, counts=2**14, noise=0.02, unit=""):
+def recorded(time_s, states, forces, seed=0, counts=2**14, noise=0.02, unit="", sizes=None):
     q = np.round(states[0] * counts / (2 * np.pi)) * 2 * np.pi / counts if counts else states[0]
-    noisy = forces + noise * forces.std(axis=0) * np.random.default_rng(seed).normal(size=forces.shape)
+    sizes = forces.std(axis=0) if sizes is None else sizes
+    noisy = forces + noise * sizes * np.random.default_rng(seed).normal(size=forces.shape)
     return Log("the arm", dict(zip(Q + U, [*q.T, *noisy.T], strict=True)), time_s, dict.fromkeys(U, unit))
 
 

@@ -7,8 +7,9 @@ import sympy
 from chains import CHAINS, precision, record
 from imperfect_arms import imperfect_arm
 from rigs import RIGS, drive, inverse_dynamics_error, printed_forces
+from scipy.integrate import solve_ivp
 
-from rigloop.logs import write_csv
+from rigloop.logs import Log, write_csv
 from rigloop.models.lagrangian.catalogue import catalogue, kernel_for
 from rigloop.models.lagrangian.windows import Windows
 from rigloop.plants import builtin_plant, plant_from_lagrangian
@@ -276,3 +277,21 @@ def test_the_camera_cartpole_has_its_pendulums_frequency(shared):
     found = coefficients(real.camera_cartpole(shared), ["terms"])
     assert found.keys() == CARTPOLE_TERMS.keys()
     assert -found["cos(q1)"] / (2 * found["dq1**2"]) == pytest.approx(65.9, rel=0.05)
+
+
+@pytest.mark.parametrize("rate_hz", [20, 100, 1000])
+@pytest.mark.parametrize("noise", [0, 1e-7])
+def test_a_clean_free_swing_has_the_scale_that_it_prints(rate_hz, noise):
+    time_s = np.arange(0, 10, 1 / rate_hz)
+    swing = solve_ivp(
+        lambda _, x: [x[1], -9.81 * np.sin(x[0]) - 0.1 * x[1]],
+        (0, 10),
+        [0.8, 0],
+        "DOP853",
+        time_s,
+        rtol=1e-12,
+        atol=1e-12,
+    ).y[0]
+    swing += noise * np.random.default_rng(0).normal(size=len(swing))
+    found = discover(Log("the swing", {"theta": swing}, time_s), "theta")
+    assert list(coefficients(found).values()) == pytest.approx([9.81, 0.5, 0.1], rel=1e-3)

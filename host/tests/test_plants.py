@@ -185,3 +185,11 @@ def test_a_motor_at_rest_stands_still_and_does_not_decay_into_denormal_numbers()
     for _ in range(500):
         motion.advance([0.0])
     assert motion.state[1] == 0 < motion.state[0]
+
+
+def test_a_lagrangian_plant_has_outputs_of_its_states_inputs_and_accelerations():
+    outputs = {"height": "-l*cos(q)", "felt": "l*ddq", "power": "u*dq"}
+    plant = plant_from_lagrangian("dq**2 + 4*cos(q)", ["q"], {"u": [1]}, {"l": 0.5}, outputs=outputs)
+    assert plant.output_names == ["q", "dq", "height", "felt", "power"]
+    first = plant.system(0.01, {"q": 1, "dq": 2}).simulate([[3.0]])[0]
+    assert first == pytest.approx([1, 2, -0.5 * np.cos(1), 0.25 * (3 - 4 * np.sin(1)), 6])

@@ -33,7 +33,7 @@ def project_of(folder, text, controller=None):
     return rig_project(Program(rig, find_board(rig.board, rig.platform), controller))
 
 
-@pytest.mark.parametrize("name", example_names())
+@pytest.mark.parametrize("name", sorted({*example_names()} - {"open-manipulator", "so-101"}))
 def test_every_example_suits_its_board(cli, tmp_path, name):
     files = cli("init", tmp_path, "--example", name)["files"]
     for path in (file for file in files if file.endswith(".toml")):

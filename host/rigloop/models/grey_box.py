@@ -20,8 +20,17 @@ from rigloop_codegen.operations import Array
 @dataclass(frozen=True)
 class GreyBoxFitting:
     doubt: float = 1.5  # deviation of each rough parameter's logarithm
-    disturbances: tuple[float, ...] = tuple(10 ** np.arange(1, -4.5, -0.5))  # shares of the inputs' spread
-    rounds: int = 3
+    disturbances: tuple[float, ...] = (
+        10,
+        1,
+        0.3,
+        0.1,
+        0.03,
+        0.01,
+        1e-3,
+        1e-4,
+    )  # shares of the inputs' spread
+    rounds: int = 2
     iterations: int = 30
     longest_delay: int = 6  # samples
     horizon: int = 4000  # rows
@@ -126,7 +135,9 @@ class GreyBox:
         missed = predictor.spread(blind, self.fitted.factors, self.fitted.plant.delay_s)
         if not (missed < FITTING.followed * self._spread).all():
             return False
-        self.fitted = predictor.fit(blind, self.fitted.factors, 3 * FITTING.iterations)
+        # Sticking friction gives a free run many minima, so the readings are withdrawn by steps.
+        for observer in [*self._observers(self.fitted.plant)[-4::2], blind]:
+            self.fitted = predictor.fit(observer, self.fitted.factors, FITTING.iterations)
         return True
 
     def _observers(self, plant: Plant) -> list[Observer]:

@@ -21,7 +21,9 @@ def plant() -> Plant:
     (position,), (speed,), (goal,) = body.q, body.dq, body.u
     duty = ops.clip(body.size("p_gain", 1) * body.size("duty_per_rad", 2) * (goal - position), -1, 1)
     back_emf = speed / body.size("no_load_speed_rad_s", 8)
-    motor = body.size("torque_enable", 1) * body.size("stall_torque_n_m", 1) * (duty - back_emf)
+    most = body.size("current_limit", 0.9)  # as a share of the stall current
+    current = ops.clip(duty - back_emf, -most, most)
+    motor = body.size("torque_enable", 1) * body.size("stall_torque_n_m", 1) * current
     load = -body.size("load_n_m", 0.2) * ops.sin(position)
 
     def friction(prefix: str, dry: float, share: float) -> Node:

@@ -43,12 +43,26 @@ def load_rig(source: RigSource) -> Rig:
     """From a `rig.toml`, the folder that holds one, or the same tables as a dict."""
     if isinstance(source, Rig):
         return source
+    tables = tables_of(source)
+    if "bus" in tables and "board" not in tables:
+        raise UserError("A bus of servos has no board or firmware. It takes `check` and `run`.")
     if isinstance(source, Mapping):
-        return validate(Rig, dict(source), "The rig")
+        return validate(Rig, tables, "The rig")
+    return validate(Rig, tables | {"folder": _file(source).parent}, str(_file(source)))
+
+
+def tables_of(source: RigSource) -> dict[str, Any]:
+    """Unchecked. A `Rig` has none left."""
+    if isinstance(source, Rig):
+        return {}
+    return dict(source) if isinstance(source, Mapping) else _parse(_file(source))
+
+
+def _file(source: PathLike) -> Path:
     path = Path(source, "rig.toml") if Path(source).is_dir() else Path(source)
     if not path.is_file():
         raise UserError(f"{path}: there is no such file. `rigloop init DIR --example NAME` makes one.")
-    return validate(Rig, _parse(path) | {"folder": path.parent}, str(path))
+    return path
 
 
 def _parse(path: Path) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from rigloop.link.recording import Recording
 from rigloop.parts import Scalar
 from rigloop.rig import Rig, RigSource
 from rigloop.rig.diagnosis import MOVED_QUANTA, Finding, dead_band, diagnose, table_of
+from rigloop.rig.load import tables_of
 from rigloop.tasks.connect import connect, true_plant
 from rigloop.tasks.run import live_values
 from rigloop.units import SAME, conversion
@@ -66,6 +67,11 @@ def check(
     actuator's limit. Directions are judged by the plant in `[simulation]`, if there is one.
     """
     check_amplitude(amplitude)
+    if "bus" in tables_of(rig):
+        from rigloop.tasks.servos import check_servos, servo_rig
+
+        if servos := servo_rig(rig):
+            return check_servos(servos, port, seconds, amplitude)
     with connect(rig, port, seed=seed) as device, live_values(device):
         device.notify(
             f"The motors are off for {seconds:g} s. Move each sensor by hand, then let the rig rest."

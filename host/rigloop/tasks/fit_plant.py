@@ -59,11 +59,8 @@ def fit_plant(
         raise UserError(f"The output {name} is constant, so there is nothing to learn. Leave it out.")
     with threadpool_limits(1):
         found = GreyBox(plant, outputs, pieces, logs[0].dt_s)
-    if len(found.undetermined) == len(found.deviations):
-        raise CheckError(
-            f"The log determines no parameter of {plant.name} by itself: they trade against one another, or "
-            "do not show. Record a livelier motion, or name those that you know with --fixed."
-        )
+    if found.fitted.plant.covariance is None or not found.fitted.plant.covariance.any():
+        raise CheckError(f"The log says nothing of the parameters of {plant.name}. Record a livelier motion.")
 
     info = _assessment(found, outputs)
     if plant.name == "servo":

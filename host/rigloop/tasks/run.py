@@ -19,6 +19,7 @@ from rigloop.link.setpoints import SetpointSource
 from rigloop.link.waveforms import Band
 from rigloop.plants import PlantSource
 from rigloop.rig import RigSource
+from rigloop.rig.load import tables_of
 from rigloop.system import System
 from rigloop.tasks.connect import connect, is_simulated
 from rigloop_codegen.errors import CheckError, UserError
@@ -64,6 +65,14 @@ def run(
         check_new_log(output)
     if isinstance(excite, str):
         excite = Excitation(excite, amplitude, band_hz, seed)
+    if "bus" in tables_of(rig):
+        from rigloop.tasks.servos import run_servos, servo_rig
+
+        if servos := servo_rig(rig):
+            unsupported = controller or plant or download or every not in (None, 1)
+            if unsupported or seconds is None or not isinstance(excite, Excitation | None):
+                raise UserError("Servos run their own loop. Give --seconds, and --excite or --setpoint.")
+            return run_servos(servos, port, seconds, excite, setpoint, output)
     with connect(rig, port, controller=controller, plant=plant, seed=seed) as device, live_values(device):
         if download or seconds is None:
             return device.download(output).check()

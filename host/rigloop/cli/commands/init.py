@@ -12,7 +12,8 @@ def command(
     example: Annotated[
         str,
         Option(
-            help="cartpole, pendulum, double-pendulum, pilco-cartpole, unicycle, dc-motor, balancer, furuta"
+            help="cartpole, pendulum, double-pendulum, pilco-cartpole, unicycle, dc-motor, balancer, "
+            "furuta, open-manipulator, so-101"
         ),
     ] = "cartpole",
     as_json: options.Json = False,

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.interpolate import BSpline
+from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize
+from scipy.signal.windows import tukey
 
 from rigloop.arms.dynamics import Regressor
 from rigloop.arms.inertia import parameters_of
@@ -21,11 +23,12 @@ from rigloop_codegen.passes.derive import gradient
 
 DEGREE = 5
 RESTING = 3  # equal control points at an end, which leave no speed and no acceleration
+KNOTS_A_RAMP = 1.5
 ROWS_A_KNOT = 6
 CHECKS_A_KNOT = 200
 MOST_KNOTS, FEWEST_KNOTS = 400, 12
-ITERATIONS = 150
-PENALTY = 300.0  # on the mean squared share by which a limit is passed
+ITERATIONS = 500
+PENALTY = 100.0  # on the mean squared share by which a limit is passed
 MARGIN = 0.98  # of a limit, at which that penalty starts
 LEAST_NOISE = 0.05  # of the noisiest joint's
 REVERSAL = 0.05  # share of the top speed within which dry friction's sign is in doubt
@@ -46,8 +49,8 @@ class Exciter:
         self._limits = limits
         self._home = home
         # A joint needs about this long to reach its top speed.
-        knot_s = float(np.median(limits.speed / limits.acceleration))
-        knots = int(np.clip(seconds / knot_s, FEWEST_KNOTS, MOST_KNOTS))
+        ramp_s = float(np.median(limits.speed / limits.acceleration))
+        knots = int(np.clip(KNOTS_A_RAMP * seconds / ramp_s, FEWEST_KNOTS, MOST_KNOTS))
         self._knots_s = np.pad(np.linspace(0, seconds, knots + 1), DEGREE, "edge")
         self._shape = (knots + DEGREE - 2 * RESTING, len(home))
         self._checked_s = np.linspace(0, seconds, CHECKS_A_KNOT * knots)
@@ -60,10 +63,14 @@ class Exciter:
         return BSpline(self._knots_s, np.pad(points, ((RESTING, RESTING), (0, 0))), DEGREE)
 
     def random(self, seed: int) -> Array:
+        """A smooth motion, at about the frequencies that use both the range and the speed, up to a limit."""
         limits = self._limits
-        return self._within(
-            np.random.default_rng(seed).uniform(limits.low, limits.high, self._shape) - self._home
-        )
+        room = np.minimum(limits.high - self._home, self._home - limits.low)
+        widths = room / limits.speed / np.diff(self._knots_s).max() / 2
+        noise = np.random.default_rng(seed).normal(size=self._shape)
+        points = np.transpose(list(map(gaussian_filter1d, noise.T, widths.clip(max=len(noise) / 8))))
+        points *= tukey(len(points) + 2, 0.25)[1:-1, None]
+        return self._within(points * room / np.abs(points).max(axis=0))
 
     def optimised(self, start: Array) -> Array:
         ends = np.column_stack([self._limits.low - self._home, self._limits.high - self._home])
