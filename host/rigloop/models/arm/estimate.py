@@ -27,7 +27,7 @@ class Identification:
     plain_gain: float = 2.0  # a force with no unit is taken for SI if the file explains it within this factor
     clear_links: float = 0.3  # share of a joint's force from which the file's inertias tell its gain
     usual_share: float = 0.05  # of a joint's force, that a law is expected to give
-    evidence: float = 8.0  # fall in the whitened squares that a law must bring; noise gives it to 1 in 200
+    evidence: float = 14.0  # fall in whitened squares that a law must bring; noise gives it to 1 in 5,000
     least_evidence: float = 1.0  # from which a law lowers the expected error
     usual_cost: float = 0.25  # the share of that for viscous and dry friction and an offset
     gains_evidence: float = 0.2  # share of the squares that gains must explain, where none are expected

@@ -9,6 +9,7 @@ from rigloop.arms.dynamics import Posed, motion_inputs
 from rigloop.arms.inertia import NAMES
 from rigloop.arms.plant import mass_and_bias, stable_step_s
 from rigloop.arms.tree import Arm
+from rigloop.arms.vectors import Vector
 from rigloop.models.arm.estimate import Estimate
 from rigloop.models.arm.laws import STICKING
 from rigloop.system import Channel, System
@@ -45,13 +46,21 @@ class Graphs:
         q = motion_inputs(len(self.order))[0]
         still = [0.0] * len(q)
         forces = self._loads(self._by_joint(q), still, still)
+        # Gravity has no hold on a vertical axis, where all that the sums would give is their rounding.
+        poses = np.random.default_rng(0).normal(size=(4, len(q))).tolist()
+        sizes = np.abs([[each.data[0] for each in self._loads(pose, still, still)] for pose in poses]).max(
+            axis=0
+        )
+        forces = [
+            force if size > 1e-9 * sizes.max() else ZERO for force, size in zip(forces, sizes, strict=True)
+        ]
         for law, size in self.estimate.sizes.items():
             if law.kind == "offset":
                 forces[law.joint] += size
         return self._commands("gravity compensation", [q], forces)
 
     def plant(self) -> Plant:
-        """Load-dependent friction reads the load at no acceleration, which keeps the equations explicit."""
+        """To keep it explicit, presliding is dry friction, and a load is taken at no acceleration."""
         estimate = self.estimate
         names = self.arm.names
         count = len(names)
@@ -72,7 +81,9 @@ class Graphs:
         losses = [ZERO] * count
         levels = [ZERO] * count
         for law, size in laws:
-            if law.kind != "armature":
+            if law.kind == "presliding":
+                levels[law.joint] += size
+            elif law.kind != "armature":
                 sums = levels if law.kind in STICKING else losses
                 sums[law.joint] += size * law.shape(
                     ops, dq[law.joint], ZERO, ops.constant(1), bias[law.joint]
@@ -105,9 +116,7 @@ class Graphs:
     def _by_joint(self, values: Sequence[Node]) -> list[Node]:
         return [values[k] for k in np.argsort(self.order)]
 
-    def _loads(
-        self, q: Sequence[Node], dq: Sequence[Node | float], ddq: Sequence[Node | float]
-    ) -> list[Node]:
+    def _loads(self, q: Vector, dq: Vector, ddq: Vector) -> list[Node]:
         inertias = self.estimate.inertias.reshape(-1, len(NAMES))[: len(q)].tolist()
         return [ops.as_node(each) for each in Posed(self.arm, q).forces(inertias, dq, ddq)]
 

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from rigloop.arms.dynamics import Regressor
 from rigloop.arms.inertia import NAMES
 from rigloop.arms.tree import Arm
-from rigloop.models.arm.laws import Law, laws_of
+from rigloop.models.arm.laws import BENDS, Law, laws_of
 from rigloop.models.lagrangian import equations
 from rigloop.models.lagrangian.effects import Friction
 from rigloop.models.lagrangian.errors import STUCK_SAMPLES, noise_band
@@ -55,11 +55,11 @@ class WeakForm:
         self.dq[~self.moves] = self.ddq[~self.moves] = 0
         self.rms_speeds = np.sqrt(np.mean(self.dq**2, axis=1))
         self.directions = np.array([Friction("dry", (1,), 0, True).shape(row[None]) for row in self.dq])
-        laws = [law for i, speed in enumerate(self.rms_speeds) for law in laws_of(i, speed)]
+        sizes = zip(self.rms_speeds, self.ddq.std(axis=1), strict=True)
+        laws = [law for i, (speed, rate) in enumerate(sizes) for law in laws_of(i, speed, rate)]
         # Noise on the speed rounds sharp friction off, and must not pass for a law that does.
-        self.laws = [
-            law for law in laws if not 0 < law.bend < CLEAR_BEND * self._smoother.speed_noise[law.joint]
-        ]
+        least = CLEAR_BEND * self._smoother.speed_noise
+        self.laws = [law for law in laws if law.kind not in BENDS or law.bend > least[law.joint]]
         starts = windows.length * np.arange(len(windows) + 1)
         self._means = csr_array(
             (np.tile(windows.weights, len(windows)), windows.samples.ravel(), starts),
