@@ -81,7 +81,8 @@ def dynamics():
     dense = timed(lambda: regressor.dense(regressor.entries(rows)), 5)[1]
     theirs = timed(lambda: their_regressor(model, motion), 5)[1]
     print(
-        f"regressor: {sparse:.3f} s, {dense:.3f} s with its zeros, {built:.3f} s to compile; theirs {theirs:.3f} s"
+        f"regressor: {sparse:.3f} s, {dense:.3f} s with its zeros, {built:.3f} s to compile; "
+        f"theirs {theirs:.3f} s"
     )
 
 
@@ -127,7 +128,7 @@ def simulated():
         model = pinocchio.buildModelFromUrdf(str(path))
         for geared in (False, True):
             worst = []
-            for seed in range(300, 310):
+            for seed in range(500, 510):
                 time_s, motion = six.motion(seed)
                 fresh = six.motion(seed + 100)[1]
                 log = six.recorded(time_s, motion, six.true_forces(motion, geared), seed)
@@ -150,7 +151,7 @@ def simulated():
         )
         planned = np.array([plan.columns(["d" * k + f"j{i}" for i in range(1, 7)])[:-1] for k in range(3)])
         limits = np.array([[1.8], [1.5], [4]])
-        randoms = (six.motion(seed)[1] for seed in range(300, 310))
+        randoms = (six.motion(seed)[1] for seed in range(500, 510))
         scaled = [errors(each * (limits / np.abs(each).max(axis=1)).min(axis=0)) for each in randoms]
         print(f"planned in {seconds:.1f} s; error ratios", np.sort(np.exp(errors(planned) - scaled)).round(2))
 

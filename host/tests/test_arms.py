@@ -31,7 +31,8 @@ def random_tree(rng):
         origin, centre = (f'<origin xyz="{numbers(rng)}" rpy="{numbers(rng)}"/>' for _ in range(2))
         parts.append(
             f'<link name="l{i}"><inertial>{centre}<mass value="{rng.uniform(0.2, 3)}"/><inertia ixx="0.2" '
-            f'iyy="0.3" izz="0.4" ixy="0" ixz="0" iyz="0"/></inertial></link><joint name="j{i}" type="{kind}">'
+            f'iyy="0.3" izz="0.4" ixy="0" ixz="0" iyz="0"/></inertial></link>'
+            f'<joint name="j{i}" type="{kind}">'
             f'<parent link="l{rng.integers(max(i - 2, 0), i)}"/><child link="l{i}"/>{origin}'
             f'<axis xyz="{numbers(rng)}"/><limit lower="-9" upper="9" velocity="1" effort="1"/></joint>'
         )
@@ -237,3 +238,13 @@ def test_the_exciting_trajectory_keeps_its_limits_and_halves_the_errors(cli, fil
         ]
 
     assert np.exp(np.mean(np.log(np.divide(errors(planned), errors(random))))) < 0.5
+
+
+def test_a_planar_arm_far_from_its_file_changes_even_what_no_equation_has(tmp_path):
+    """The file's inertias about the other axes leave no possible link with the true ones."""
+    planar = re.sub(r'(<axis xyz=)"[^"]*"', r'\1"0 1 0"', re.sub(r' rpy="[^"]*"', "", six.urdf()))
+    (tmp_path / "small.urdf").write_text(re.sub(r'(<inertial><origin xyz=)"[^"]*"', r'\1"0 0 0"', planar))
+    model = mujoco.MjModel.from_xml_string(planar)
+    log = six.recorded(TIME_S, MOTION, six.link_forces(model, MOTION))
+    found = rigloop.discover(log, six.Q, six.U, urdf=tmp_path / "small.urdf")
+    assert six.errors(found.inverse, FRESH, six.link_forces(model, FRESH)).max() < 0.01

@@ -100,8 +100,8 @@ def check_servos(rig: ServoRig, port: str | None, seconds: float, amplitude: flo
 def _say_what_stops(servos: Servos) -> None:
     if not servos.bus.maker.watchdog:
         print(
-            "These servos have no bus watchdog: if this program is killed or the adapter is pulled, they keep "
-            "their last goal, with the torque on.",
+            "These servos have no bus watchdog: if this program is killed or the adapter is pulled, they "
+            "keep their last goal, with the torque on.",
             file=sys.stderr,
         )
 

@@ -26,7 +26,7 @@ from rigloop_codegen.operations import Array
 
 ROUGH_MISFIT = 0.3
 DETERMINED = 0.3  # largest relative standard error of a base parameter that counts as found
-REMEDY = "Check that the log's joints have the file's order, zeros and directions, and that its z axis is up."
+REMEDY = "Check that the log's joints have the file's order, zeros, directions and distances, with z up."
 
 
 class ArmDiscovery:
@@ -75,11 +75,14 @@ class ArmDiscovery:
         self._sources = tuple(logs[0].sources([*positions, *forces]))
         self.result = self._result([name for name in described.names if name not in names])
         self.result["logs"] = [log.source for log in (*logs, *payload)]
-        misfits = list(self.result["misfit"].values())
-        if not np.median(misfits) < WORST_MISFIT:
+        sizes = np.abs(self.estimate.gains[form.moves, None])
+        left, whole = (
+            np.linalg.norm(sizes * x[form.moves]) for x in (self.estimate.residuals, form.forces(0)[0])
+        )
+        misfit = max(np.median(list(self.result["misfit"].values())), left / whole)
+        if not misfit < WORST_MISFIT:
             raise CheckError(
-                f"{described.path} does not explain the forces: {np.median(misfits):.0%} of a typical "
-                f"joint's is left. {REMEDY}",
+                f"{described.path} does not explain the forces: {misfit:.0%} of them is left. {REMEDY}",
                 {"misfit": self.result["misfit"]},
             )
 

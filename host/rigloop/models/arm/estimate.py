@@ -7,7 +7,7 @@ import numpy as np
 
 from rigloop.arms.inertia import NAMES, ball, parameters_of
 from rigloop.arms.tree import Arm
-from rigloop.models.arm.laws import USUAL, Law
+from rigloop.models.arm.laws import BENDS, USUAL, Law
 from rigloop.models.arm.posterior import Posterior, Prior, Rows, likeliest
 from rigloop.models.arm.selection import select
 from rigloop.models.arm.weak_form import SLOWEST_SLIDING, WeakForm, whiten
@@ -22,6 +22,7 @@ class Identification:
     link_doubt: float = 1.0  # relative error of a file's inertias
     loose_doubt: float = 3.0  # the same for what no file gives: a payload, a rotor, friction
     unseen_doubt: float = 1e-3  # holds a parameter that no equation has at the file's value
+    hold_cost: float = 2.0  # in whitened squares, that this may cost
     gain_doubt: float = 1.0  # of the logarithm of a gain that is fitted
     known_gain_doubt: float = 1e-7
     plain_gain: float = 2.0  # a force with no unit is taken for SI if the file explains it within this factor
@@ -30,6 +31,8 @@ class Identification:
     evidence: float = 14.0  # fall in whitened squares that a law must bring; noise gives it to 1 in 5,000
     least_evidence: float = 1.0  # from which a law lowers the expected error
     usual_cost: float = 0.25  # the share of that for viscous and dry friction and an offset
+    crawl: float = 0.035  # share of the RMS speed; a law that bends below it rests on a few doubtful rows
+    crawl_cost: float = 3.0
     gains_evidence: float = 0.2  # share of the squares that gains must explain, where none are expected
     resolution: float = 1e-4  # of a joint's force; what is smaller is the smoothing's error
 
@@ -73,6 +76,7 @@ class Estimate:
         self._fit()
         self._size_errors()
         self._fit()
+        self._hold_unseen()
 
     @property
     def gains(self) -> Array:
@@ -158,7 +162,7 @@ class Estimate:
             found.append(Rows(table[:, :size], table[:, size:-1], table[:, -1], places, i - len(forces)))
         return found
 
-    def _prior(self, laws: list[Law], fits_gains: bool) -> Prior:
+    def _prior(self, laws: list[Law], fits_gains: bool, held: Collection[str] = ()) -> Prior:
         tuning = IDENTIFICATION
         gains = self._plain if self.in_si_units else self._rough
         sizes = np.sqrt(np.mean(self.form.samples.inputs**2, axis=1)) + 1e-30
@@ -172,6 +176,7 @@ class Estimate:
         scales = (masses[:, None] * radii[:, None] ** np.repeat([0, 1, 2], [1, 3, 6])).ravel()
         effects = np.abs(self.form.links[self._moving]).max(axis=(0, 1)) * scales
         is_unseen = effects < tuning.resolution**2 * effects.max()
+        is_unseen &= np.tile([name in held for name in NAMES], len(doubts))
         gain_doubts = np.full(len(gains), tuning.gain_doubt if fits_gains else tuning.known_gain_doubt)
         gain_doubts[self.anchor] = tuning.known_gain_doubt
         return Prior(
@@ -190,6 +195,20 @@ class Estimate:
     def _fit(self) -> None:
         self.posterior: Posterior = likeliest(self._rows(self.laws), self._prior(self.laws, self.fits_gains))
         self.inertias = self.posterior.x[: len(self._nominal)]
+
+    def _hold_unseen(self) -> None:
+        """What no equation has keeps the file's value, unless the rest would then be impossible."""
+        rows = self._rows(self.laws)
+
+        def squares(fit: Posterior) -> float:
+            return float(sum(np.sum(each.residual(fit.x) ** 2) for each in rows))
+
+        for held in (NAMES, NAMES[:1]):
+            fit = likeliest(rows, self._prior(self.laws, self.fits_gains, held))
+            if squares(fit) < squares(self.posterior) + IDENTIFICATION.hold_cost:
+                self.posterior = fit
+                self.inertias = fit.x[: len(self._nominal)]
+                return
 
     def _try_gains(self) -> None:
         """A wrong gain on one joint spoils that joint's equation, so the joints' errors are compared."""
@@ -232,6 +251,11 @@ class Estimate:
         self._correlation_rows = float(np.median(correlations))
         self._factors = {i: factor * np.sqrt(self._correlation_rows) for i, factor in self._factors.items()}
 
+    def _cost(self, law: Law) -> float:
+        if law.kind in BENDS and law.bend < IDENTIFICATION.crawl * self.form.rms_speeds[law.joint]:
+            return IDENTIFICATION.crawl_cost
+        return IDENTIFICATION.usual_cost if law.kind in USUAL else 1.0
+
     def _select(self, *, may_lag: bool) -> None:
         """The search sees what is left of the candidates once the links and gains have done what they can."""
         tuning = IDENTIFICATION
@@ -254,7 +278,7 @@ class Estimate:
 
         # The windows are discounted for correlation already, so where that is strong less is asked of a law.
         evidence = max(tuning.evidence / self._correlation_rows, tuning.least_evidence)
-        penalties = [evidence * (tuning.usual_cost if law.kind in USUAL else 1) for law in candidates]
+        penalties = [evidence * self._cost(law) for law in candidates]
         left = sum(np.sum(each.residual(self.posterior.x) ** 2) for each in self._rows(self.laws))
         lag_penalty = max(left if self.lag else left / 2, tuning.evidence)  # it must halve the squares
         penalties.append(lag_penalty if may_lag else np.inf)
