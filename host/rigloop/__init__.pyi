@@ -25,6 +25,7 @@ from .system.linear import Linear as Linear
 from .system.ode import Solver as Solver
 from .tasks.check import Checked as Checked
 from .tasks.check import check as check
+from .tasks.check_board import check_board as check_board
 from .tasks.codegen import Generated as Generated
 from .tasks.codegen import codegen as codegen
 from .tasks.compare import Comparison as Comparison
@@ -50,6 +51,9 @@ from .tasks.inspect import Inspection as Inspection
 from .tasks.inspect import inspect as inspect
 from .tasks.learn import Learnt as Learnt
 from .tasks.learn import learn as learn
+from .tasks.policy import make_env as make_env
+from .tasks.policy import make_vector_env as make_vector_env
+from .tasks.policy import policy as policy
 from .tasks.predict import predict as predict
 from .tasks.run import run as run
 from .tasks.show import show as show

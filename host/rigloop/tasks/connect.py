@@ -7,7 +7,7 @@ from rigloop.boards.board import Board, emulated_names, find_board
 from rigloop.boards.build import Image, build
 from rigloop.boards.program import Program
 from rigloop.boards.project import Project
-from rigloop.boards.rig_firmware import rig_project
+from rigloop.boards.rig_firmware import rig_project, without_libraries
 from rigloop.files import PathLike
 from rigloop.link.agent import FirmwareError
 from rigloop.link.device import Device
@@ -15,11 +15,11 @@ from rigloop.link.port import Port, SerialPort, find_port
 from rigloop.plants import PlantSource, load_plant
 from rigloop.rig import Rig, RigSource, load_rig
 from rigloop.sim.bench import Emulator
-from rigloop.sim.port import emulator_for
+from rigloop.sim.port import NEEDS_SIMAVR, emulator_for, has_emulator_here
 from rigloop.sim.simulated_rig import SimulatedRig
 from rigloop.system import System
 from rigloop.system.motion import DynamicModel
-from rigloop.tasks.codegen import prepare
+from rigloop.tasks.codegen import prepare_controller
 from rigloop_codegen.errors import UserError, suggest
 from rigloop_proto import messages
 
@@ -52,7 +52,7 @@ def connect(
 
 
 def program_for(rig: Rig, board: Board, controller: System | PathLike | None) -> Program:
-    system = None if controller is None else prepare(controller)
+    system = None if controller is None else prepare_controller(controller)
     program = Program(rig, board, system)
     if system and system.design and system.design.responses is None:
         from rigloop.control.responses import with_responses
@@ -79,11 +79,13 @@ def board_of(rig: Rig, port: str) -> Board:
     """A simulated port names its board. Plain "sim" is the rig's, or native if that has no emulator."""
     if not is_simulated(port) or port == "sim":
         board = find_board(rig.board, rig.platform)
-        return find_board("native") if port == "sim" and not board.is_emulated else board
+        return find_board("native") if port == "sim" and not has_emulator_here(board) else board
     if (name := port.removeprefix(SIMULATED).lower()) not in emulated_names():
         known = [SIMULATED + each for each in emulated_names()]
         raise UserError(f"There is no simulated device {port!r}. {suggest(port, known)}")
-    return find_board(name)
+    if (board := find_board(name)).family == "avr" and not has_emulator_here(board):
+        raise UserError(NEEDS_SIMAVR)
+    return board
 
 
 def simulate(
@@ -93,7 +95,7 @@ def simulate(
     seed: int = 0,
     emulator: Callable[[Image], Emulator] = emulator_for,
 ) -> SimulatedRig:
-    image = build(project)
+    image = build(without_libraries(project))
     image.check_fit(LEAST_STACK_BYTES, FIT_REMEDY)
     with ExitStack() as undo:
         board = emulator(image)

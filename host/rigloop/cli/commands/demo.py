@@ -26,7 +26,7 @@ def command(
         tuned = demo_tuning(example, folder, port=port or "sim:native", seed=seed, say=say)
         emit(tuned.as_dict(), f"\n{tuned}\nSee {tuned.folder}", as_json)
         return
-    result = demo(folder, port=port or "sim:uno", seed=seed, report=report, say=say)
+    result = demo(folder, port=port, seed=seed, report=report, say=say)
     text = (
         f"\nThe pole is upright, from {result['recorded_s']} s of data and with "
         f"{result['missed_ticks']} missed ticks, "

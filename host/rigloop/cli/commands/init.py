@@ -13,10 +13,13 @@ def command(
         str,
         Option(help="Such as heater, dc-motor, cartpole or balancer. A wrong name lists them all."),
     ] = "cartpole",
+    board: Annotated[
+        str | None, Option(help="The board to choose pins for, such as pico or esp32dev.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Start a rig folder from an example."""
     from rigloop.tasks.init import init
 
-    files = init(folder, example)
+    files = init(folder, example, board)
     emit({"files": files}, f"Wrote {', '.join(map(str, files))}", as_json)
