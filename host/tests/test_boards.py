@@ -90,7 +90,7 @@ def test_pins_reach_the_core_by_its_own_names():
 
 @pytest.mark.parametrize("board", WITH_PINS)
 def test_init_gives_every_example_pins_that_work(tmp_path, board):
-    for example in example_names():
+    for example in sorted({*example_names()} - {"open-manipulator", "so-101"}):  # a bus of servos has no pins
         if (example, board) == ("steering-balancer", "esp32-c3-devkitm-1"):  # it needs 12 pins, of 11
             with pytest.raises(UserError, match="no pin left"):
                 init(tmp_path / example, example, board)

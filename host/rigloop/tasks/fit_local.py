@@ -24,8 +24,8 @@ LONG_DELAY = 20  # samples, beyond what the other families search
 AS_GOOD = 1.5  # times the best error, plus
 NEGLIGIBLE = 1e-3  # of the outputs' variance
 FEEDBACK_NOTE = (
-    "The log was taken under feedback, which misleads a free-run fit. `design` uses a fit of one-step "
-    "predictions with a noise model, which is consistent there."
+    "The log looks as if it was taken under feedback, which misleads a free-run fit. `design` uses a fit of "
+    "one-step predictions with a noise model, which is consistent there."
 )
 
 

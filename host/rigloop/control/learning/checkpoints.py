@@ -53,7 +53,7 @@ class Identity:
 def _first_change(old: Any, new: Any, ignored: set[str], place: str = "") -> str:
     """The dotted key that differs. A key that a later release added, and that is not set, is no change."""
     if not (isinstance(old, dict) and isinstance(new, dict)):
-        return place if old != new else ""
+        return "" if old == new or (old is None and new in ({}, [])) else place
     is_by_name = place.split(".")[-1] in ("sensors", "actuators", "start", "gain", "bias", "parameters")
     for key in [key for key in {**old, **new} if is_by_name or key not in ignored]:
         if change := _first_change(old.get(key), new.get(key), ignored, f"{place}.{key}".lstrip(".")):

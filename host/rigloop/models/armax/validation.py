@@ -1,6 +1,6 @@
 """A local model of a log, and its errors on rows that it has not seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from rigloop_codegen.operations import Array
 
 HELD_OUT_SHARE = 0.3
 MOST_ROWS = 6000  # of each recording
+SPARE_DELAY = 8  # rows by which a first estimate of the dead time may be too long
 HORIZON_GROWTH = 2.0  # an unstable plant is predicted for as long as an error grows by e to this power
 SURE_GROWTH = 5.0  # the same over the whole log, beyond which no open loop can have given it
 
@@ -44,6 +45,15 @@ def validated(data: Data) -> Validated:
 
 
 def _fitted(data: Data, pieces: list[tuple[Array, Array]]) -> LocalModel:
+    """Nothing is known of the inputs before a log, so a refit leaves out the outputs that answer them."""
+    model = _identified(data, pieces)
+    if (shift := int(model.delay) - SPARE_DELAY) <= 0:
+        return model
+    model = _identified(data, [(u[:-shift], y[shift:]) for u, y in pieces if len(u) > shift + SPARE_DELAY])
+    return replace(model, delay=model.delay + shift)
+
+
+def _identified(data: Data, pieces: list[tuple[Array, Array]]) -> LocalModel:
     sizes = np.abs(np.vstack([u for u, _ in pieces])).max(axis=0) + 1e-300
     scale = data.output_scale
     record = Record.of([(u / sizes, scale.apply(y)) for u, y in pieces])
