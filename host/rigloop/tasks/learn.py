@@ -149,16 +149,24 @@ def _learn_on(runner: TrialRunner, learner: Learner, trials: int, random_trials:
 
     plan = learner.plan(np.random.default_rng([seed, len(attempts) + 1]), is_final=True)
     evidence = check = runner.check(plan)
-    best = min(
-        (each for each in attempts if each.values is not None), key=lambda each: each.loss, default=check
-    )
-    if best.values is not None and check.loss > best.loss + CLEARLY_WORSE:
+    best = _clearly_better(attempts, check, learner.problem)
+    if best:  # one bad start must not cost a good policy its place
+        evidence = check = runner.check(plan)
+        best = _clearly_better(attempts, check, learner.problem)
+    if best and best.values is not None:
         evidence = best
         plan = learner.assess(best.values)
     folder = runner.checkpoints.folder if runner.checkpoints else None
     return Learnt(
         learner.policy.controller(plan.values), learner.problem, plan, attempts, check, evidence, folder
     )
+
+
+def _clearly_better(attempts: list[Attempt], check: Attempt, problem: Problem) -> Attempt | None:
+    """The best earlier trial of a policy, if it beat the check. One that ended at a limit proves nothing."""
+    whole = [a for a in attempts if a.values is not None and len(a.trial.actions) >= problem.trial_steps]
+    best = min(whole, key=lambda each: each.loss, default=check)
+    return best if check.loss > best.loss + CLEARLY_WORSE else None
 
 
 def _belief(problem: Problem, model: PlantSource) -> Belief:
