@@ -134,7 +134,7 @@ def case(description: dict, seed: int) -> dict[str, float]:
 
 def main(which: str, *seeds: str) -> None:
     rigs = tomllib.loads(((ZOO if which == "zoo" else HERE) / "rigs.toml").read_text())
-    runs = [(name, seed) for name in rigs for seed in map(int, seeds or range(10, 15))]
+    runs = [(name, seed) for name in rigs for seed in map(int, seeds or range(20, 25))]
     results = Parallel(-1)(delayed(case)(rigs[name], seed) for name, seed in runs)
     print("| rig | exit 0 | passed | settling | relay PID | rig time | tripped | most CPU [s] |")
     print("|---|---|---|---|---|---|---|---|")

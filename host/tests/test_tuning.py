@@ -132,3 +132,18 @@ def test_an_example_is_tuned_and_its_controller_reaches_the_goal(tmp_path, examp
 def test_check_passes_a_rig_that_answers_slowly(tmp_path, example):
     rigloop.init(tmp_path, example)
     assert "moved no sensor" not in str(rigloop.check(tmp_path, "sim:native"))
+
+
+def test_a_quick_one_way_rig_does_not_start_so_fast_that_the_device_stops_it(tmp_path):
+    quick = (
+        RIG.format(scale=0.1)
+        .replace("rate_hz = 0.5", "rate_hz = 100")
+        .replace("delay_s = 8", "delay_s = 0.01")
+    )
+    (tmp_path / "rig.toml").write_text(quick)
+    (tmp_path / "plant.py").write_text(
+        PLANT.format(gain=140).replace("/120", "/0.005").replace("/25", "/0.04")
+    )
+    controller = rigloop.tune(tmp_path, "sim:native").controller
+    assert controller.info["design"]["monte_carlo"]["success"] > 0.9
+    assert rigloop.hil(tmp_path, controller=controller, starts=1).passed

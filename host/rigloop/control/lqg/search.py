@@ -207,7 +207,8 @@ class _Ordeal:
         costs += 2 * overreach.reshape(count, VARIANTS).mean(axis=1)
         if closed.AT_LIMIT in self._places:
             trips = run.state[:, self._places[closed.AT_LIMIT]].any(axis=1).reshape(count, VARIANTS)
-            costs += 2 * np.delete(trips, JOLTED, axis=1).mean(axis=1)  # a jump looks like great speed
+            trips = np.delete(trips, JOLTED, axis=1)  # a jump looks like great speed
+            costs += 2 * trips.mean(axis=1) + trips.any(axis=1)
         return np.nan_to_num(costs, nan=np.inf), typical
 
     def _reach(self, outputs: Array) -> Array:
@@ -247,9 +248,10 @@ def _with_load(dynamics: Dynamics, holding: Array, load: Array, jolt: Array) -> 
     and a clock at whose 0 the load and the jolt come.
     """
     n = len(dynamics.states)
+    floors = np.array([0 if each.low >= 0 else -np.inf for each in dynamics.inputs])  # one way stays one way
 
     def step(x: Node, u: Node) -> Node:
-        acting = holding + x[n:-2] * (u - holding) + ops.select(x[-1] < 0, 0, load)
+        acting = ops.maximum(holding + x[n:-2] * (u - holding), floors) + ops.select(x[-1] < 0, 0, load)
         return ops.concat([dynamics.step(x[:n], acting), x[n:-1], x[-1] + 1])
 
     added = [*(f"gain of {name}" for name in dynamics.input_names), "jolt", "clock"]
