@@ -146,4 +146,5 @@ def test_a_quick_one_way_rig_does_not_start_so_fast_that_the_device_stops_it(tmp
     )
     controller = rigloop.tune(tmp_path, "sim:native").controller
     assert controller.info["design"]["monte_carlo"]["success"] > 0.9
-    assert rigloop.hil(tmp_path, controller=controller, starts=1).passed
+    with rigloop.connect(tmp_path, "sim:uno", controller=controller) as device:
+        assert device.run(2).check().log["heat"][-1] == pytest.approx(GOAL, abs=1)
