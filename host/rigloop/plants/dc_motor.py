@@ -9,8 +9,10 @@ from rigloop_codegen.ops import parameter
 def plant() -> Plant:
     body = Mechanism([angle("angle")], [Channel("voltage", "V")])
     (speed,), (voltage,) = body.dq, body.u
-    resistance, constant = body.size("resistance_ohm", 4), parameter("motor_constant_v_s", 0.1)
-    gain, dead_band = parameter("gain", 1), parameter("dead_band", 0.3)
+    resistance = body.size("resistance_ohm", 4)
+    constant = parameter("motor_constant_v_s", 0.1)
+    gain = parameter("gain", 1)
+    dead_band = parameter("dead_band", 0.3)
     current = (gain * beyond_dead_band(voltage, dead_band) - constant * speed) / resistance
     return body.plant(
         "dc-motor",

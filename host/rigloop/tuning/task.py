@@ -6,6 +6,7 @@ import numpy as np
 
 from rigloop.boards.board import Board
 from rigloop.control.lqg.graph import Swappable
+from rigloop.control.methods.lqg import MOST_TAPS
 from rigloop.control.settings import Settings
 from rigloop.loop.task import DEFAULTS, Task, is_tilt, ranges
 from rigloop.rig import Apparatus
@@ -15,7 +16,6 @@ from rigloop_codegen.errors import UserError
 
 CONTROLLER_SHARE = 1 / 1.2  # of a cap; the rest is for what is added, a tenth of the range at most
 MOST_ORDER = 6
-MOST_TAPS = 16
 FIRMWARE_RAM_BYTES = 1150  # with the stack, and without tunables
 TUNABLE_BYTES = 9  # two copies, and a share of the states
 
