@@ -1,6 +1,7 @@
 """The host's end of the protocol: one command in flight, resent until it is answered."""
 
 from collections.abc import Callable
+from threading import RLock
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -34,6 +35,7 @@ class Agent:
         self.reply_s = REPLY_S
         self.heard_s = self.sent_s = port.now_s()
         self.reader = FrameReader()
+        self.lock = RLock()  # held by the thread that is using the link
         self._hello: messages.Hello | None = None
         self._status: messages.Status | None = None
         self._reply = messages.Reply()
@@ -126,6 +128,10 @@ class Agent:
 
     def call(self, *, takes_s: float = 0.0, **command: Any) -> messages.Reply:
         """Sends a command until it is answered. `takes_s` is how long the device may be busy with it."""
+        with self.lock:
+            return self._call(takes_s, command)
+
+    def _call(self, takes_s: float, command: dict[str, Any]) -> messages.Reply:
         self._await_reply(self.reply_s)
         self.post(**command)
         quiet_since_s, listened, greetings = self.sent_s, False, self.greetings

@@ -11,11 +11,14 @@ from numpy.typing import ArrayLike
 from rigloop.files import PathLike
 from rigloop.link.agent import Agent, FirmwareError
 from rigloop.link.excitation import Excitation, commands_for
+from rigloop.link.keeper import Keeper
 from rigloop.link.port import LinkError, Port
-from rigloop.link.recording import ENDINGS, Recorder, Recording, names_a_channel
+from rigloop.link.recording import ENDINGS, Recorder, Recording
 from rigloop.link.run import ACTIVE, Commands, Run, reason_name
 from rigloop.link.setpoints import SetpointSource, parse_setpoints
+from rigloop.link.stream import Stream
 from rigloop.link.tunables import Tunables
+from rigloop.link.untethered import download_trial
 from rigloop.rig import Rig
 from rigloop.rig.models import load_estimator, sensed_channels
 from rigloop.system import Channel, System
@@ -38,6 +41,9 @@ class Device:
         self.agent = Agent(port)
         self.messages: list[tuple[str, float]] = []  # from rl_debug; the latest thousand
         self.notify: Callable[[str], object] = logger.info
+        self.stream = Stream()  # of every run's samples
+        self.keeps_rows = True  # otherwise a run's memory stays flat, and only its log has them all
+        self.on_turn: Callable[[], object] = lambda: None  # is called before and throughout each run
         self.agent.on_debug = self._take_debug
         self.agent.reply_s += rig.dt_s
         self.description = self.agent.connect()
@@ -47,6 +53,7 @@ class Device:
             Tunables(self.agent, controller, self.description.structure_hash) if controller else None
         )
         self._run: Run | None = None
+        self._keeper: Keeper | None = None
         self._manual = dict.fromkeys(self.actuator_names, 0.0)
         self._greetings = self.agent.greetings
         self._untethered = False
@@ -75,7 +82,13 @@ class Device:
     @property
     def rows(self) -> Array:
         """The run so far: the time, the sensors and the actuators."""
-        return self._run.recorder.rows() if self._run else np.empty((0, 0))
+        with self.agent.lock:
+            return self._run.recorder.rows() if self._run else np.empty((0, 0))
+
+    @property
+    def has_run(self) -> bool:
+        """Whether there is a run for `stop` to end or to collect."""
+        return self._run is not None
 
     @property
     def is_running(self) -> bool:
@@ -128,12 +141,18 @@ class Device:
         every: int = 1,
         output: PathLike | None = None,
         watch: bool = False,
+        background: bool = False,
     ) -> None:
         """Clears a fault, waits for rest, and arms. Then call `wait`, which keeps the link alive, and `stop`.
 
         The controller runs if the device was opened with one. `excite` drives the actuators, or adds to the
         controller. With `watch` the actuators stay safe. Every Nth tick is logged.
+        In the `background` a thread keeps the link alive, so the script need not call `wait`.
         """
+        if background and excite is not None:
+            raise UserError(
+                "Streamed commands expire unless `wait` is called, so none run in the background."
+            )
         controlled = not watch and (self.controller is not None if controller is None else controller)
         plan = self._plan(seconds, every, controller=controlled, watch=watch, driven=excite is not None)
         commands = (
@@ -146,7 +165,8 @@ class Device:
             setpoints = parse_setpoints(setpoint, self.controller, seconds)
         extra = [Channel(f"setpoint_{name}") for name in setpoints.names] if setpoints else []
         self._prepare(watch)
-        recorder = Recorder([*self.sensors, *self.actuators, *extra], self.rig.rate_hz, every, output)
+        channels = [*self.sensors, *self.actuators, *extra]
+        recorder = Recorder(channels, self.rig.rate_hz, every, output, self.stream, self.keeps_rows)
         try:
             self._run = Run(
                 self.agent,
@@ -160,6 +180,7 @@ class Device:
             recorder.close()
             raise
         self._launch(self._run, plan)
+        self._keeper = Keeper(self._run) if background else None
 
     def wait(self, seconds: float = math.inf) -> None:
         """Until the time is up or the run is over. A script that sleeps instead is a silent host."""
@@ -171,6 +192,9 @@ class Device:
         run, self._run = self._run, None
         if not run:
             raise UserError("No run was started.")
+        if self._keeper:
+            self._keeper.dismiss()
+            self._keeper = None
         return run.finish()
 
     def drive(self, values: Mapping[str, float]) -> None:
@@ -216,18 +240,9 @@ class Device:
 
     def download(self, output: PathLike | None = None) -> Recording:
         """The last untethered trial, also after the reset that opening the port causes."""
-        status = self.agent.status()
-        if self.agent.state in ACTIVE or not status.trial_rows:
-            raise CheckError("The device holds no finished trial. It keeps one only while it has power.")
-        channels, self._untethered = self.sensors + self.actuators, False
-        row = np.dtype([("tick", "<u4"), ("values", "<f4", (len(channels),))])
-        rows = np.frombuffer(self.agent.read(messages.REGION_TRIAL, status.trial_rows * row.itemsize), row)
-        recorder = Recorder(channels, self.rig.rate_hz, max(status.trial_every, 1), output)
-        recorder.add(zip(rows["tick"].tolist(), rows["values"].tolist(), strict=True))
-        reason = reason_name(status.trial_reason)
-        is_about = names_a_channel(reason) and status.trial_channel < len(channels)
-        about = channels[status.trial_channel].name if is_about else ""
-        return Recording(recorder.channels, recorder.close(), reason, about, recorder.lost)
+        recording = download_trial(self.agent, self.sensors + self.actuators, self.rig.rate_hz, output)
+        self._untethered = False
+        return recording
 
     def close(self) -> None:
         """An untethered trial is left to go on."""
@@ -289,7 +304,8 @@ class Device:
         if not watch and any(sensor.loses_place for sensor in self.rig.sensors.values()):
             if was_reset and not was_moved:
                 raise CheckError(
-                    "The device was reset, and lost its zero. Put the rig at its start, and call zero()."
+                    "The device was reset, and lost its zero. Put the rig at its start, and call zero(), or "
+                    "press Zero on the live bench."
                 )
             if was_moved or not has_zero:
                 self.zero()
@@ -298,5 +314,7 @@ class Device:
     def _launch(self, run: Run, plan: messages.Start) -> None:
         if self.rig.arming.release and not (plan.watch or plan.zero_only):
             self.notify(f"Hold the rig still with {self.rig.arming.release} pressed, then let go.")
+        run.on_turn = self.on_turn
+        run.on_turn()
         self.agent.demand(start=plan)
         run.wait(until_armed=True)

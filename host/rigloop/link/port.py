@@ -42,6 +42,9 @@ class Port(ABC):
     def hold_for_release(self) -> None:  # noqa: B027
         """Once the rig has its zero, and before it is armed."""
 
+    def set_pace(self, speed: float | None) -> None:  # noqa: B027
+        """A simulation then runs at this many times real time. With None it runs as fast as it can."""
+
 
 class SerialPort(Port):
     """A device name such as COM3 or /dev/ttyACM0, or one of pyserial's URLs."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from rigloop.files import PathLike
+from rigloop.link.stream import Batch, Stream
 from rigloop.logs import Log
 from rigloop.logs.write import LOST_BEFORE, guarded
 from rigloop_codegen.channels import Channel
@@ -60,15 +61,24 @@ class Recorder:
     """Keeps every sample, and with a path hands each batch to the system at once, so a crash loses none.
 
     The last column, `lost_before`, counts the samples that are missing before each row.
+    Each batch is also published to `stream`. Without `keeps_rows`, only the last two stay in memory.
     """
 
     def __init__(
-        self, channels: Sequence[Channel], rate_hz: float, every: int, path: PathLike | None = None
+        self,
+        channels: Sequence[Channel],
+        rate_hz: float,
+        every: int,
+        path: PathLike | None = None,
+        stream: Stream | None = None,
+        keeps_rows: bool = True,
     ) -> None:
         self.channels, self.rate_hz, self.every = [*channels, Channel(LOST_BEFORE)], rate_hz, every
         self.lost = self.next_tick = 0
         self.recent: list[list[float]] = []  # the last two rows: the time, then the channels
         self._values = array("d")
+        self._stream = stream
+        self._keeps_rows = keeps_rows
         self._format = "%.10g" + ",%.9g" * len(channels) + ",%d\n"
         self._path = check_new_log(path) if path else None
         self._file = None
@@ -89,6 +99,7 @@ class Recorder:
                 next_tick += ahead + every
         if not numbers:
             return
+        is_first = not self._values
         self._values.fromlist(numbers)
         self.lost, self.next_tick = self.lost + int(sum(numbers[width - 1 :: width])), next_tick
         last = self._values[-2 * width :].tolist()
@@ -96,6 +107,10 @@ class Recorder:
         if self._file:
             self._file.write(self._format * (len(numbers) // width) % tuple(numbers))
             self._file.flush()
+        if self._stream and self._stream.subscriptions:
+            self._stream.publish(Batch(self.channels, np.reshape(numbers, (-1, width)), is_first))
+        if not self._keeps_rows:
+            del self._values[: -2 * width]
 
     def rows(self) -> Array:
         return np.array(self._values).reshape(-1, 1 + len(self.channels))

@@ -28,6 +28,10 @@ class NoResponseError(Exception):
     """Raised by `Commands` to end a run. Its argument is the sensor that does not answer."""
 
 
+class Interrupt(BaseException):
+    """Raised by `Run.on_turn` to stop the motors, and end whatever was using them, as Ctrl-C does."""
+
+
 def reason_name(reason: int) -> str:
     known = reason in messages.Reason.values()
     return messages.Reason.Name(reason).removeprefix("REASON_").lower() if known else "none"
@@ -54,6 +58,7 @@ class Run:
         self._next_setpoint = 0
         self._greetings, self._started_s = agent.greetings, agent.port.now_s()
         self._link_lost = self._primed = False
+        self.on_turn: Callable[[], object] = lambda: None  # is called each time that samples are taken in
         self._silent = ""
         timeout_s = rig.host_timeout_s
         self._row_ticks = row_ticks(rig)
@@ -79,6 +84,15 @@ class Run:
 
     def wait(self, seconds: float = math.inf, *, until_armed: bool = False) -> None:
         """Serves the link for this long, or until the run is over."""
+        with self.agent.lock:
+            try:
+                self._serve(seconds, until_armed)
+            except Interrupt:
+                with suppress(LinkError):  # the device then stops for want of a host
+                    self.agent.call(stop=messages.Stop())
+                raise
+
+    def _serve(self, seconds: float, until_armed: bool) -> None:
         port = self.agent.port
         deadline_s = port.now_s() + seconds
         try:
@@ -91,6 +105,7 @@ class Run:
                 self.agent.receive(min(self._heartbeat_s, left_s) if self.is_arming else 0)
                 self._record()
                 self._follow_setpoints()
+                self.on_turn()
                 if self.is_arming and port.now_s() - self._started_s > self.rig.arming.timeout_s:
                     self._give_up_arming()
         except LinkError:

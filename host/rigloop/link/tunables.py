@@ -40,8 +40,9 @@ class Tunables:
                     "Put it there with `rigloop flash RIG --controller FILE`."
                 )
             given = {node.name: node.data for node in given.graph.tunables}
-        data = self._merged(given)
-        return self._commit(data) if data else self._agent.tick
+        with self._agent.lock:
+            data = self._merged(given)
+            return self._commit(data) if data else self._agent.tick
 
     def restore(self) -> None:
         """A reset brings back the values that were flashed or saved. This writes the last ones again."""

@@ -8,9 +8,11 @@ from rigloop.boards.build import Image
 from rigloop.link.port import Port
 from rigloop.sim.bench import Bench, Emulator
 from rigloop.sim.cable import Cable
+from rigloop.sim.pacer import Pacer
 from rigloop_codegen.errors import CheckError, UserError
 
 RX_BYTES, TX_BYTES = Bench.rx.size, Bench.tx.size
+MOST_LAG_S = 0.1  # that a paced simulation makes up
 NEEDS_SIMAVR = "The AVR emulator needs Linux, WSL or macOS, with simavr. Use --port sim:native here."
 
 
@@ -48,6 +50,7 @@ class EmulatedPort(Port):
         self.bench.step_us = step_us
         self._now_us = self._booted_us = 0
         self._rx, self._tx = (memoryview(line).cast("B") for line in (self.bench.rx, self.bench.tx))
+        self._pacer: Pacer | None = None
         emulator.reset()
 
     def now_s(self) -> float:
@@ -59,12 +62,14 @@ class EmulatedPort(Port):
         while self._now_us < end_us:
             self._step()
         self._collect()
+        self._keep_pace()
 
     def read(self, timeout_s: float) -> bytes:
         end_us = self._now_us + 1e6 * timeout_s
         while not self.cable.to_host and self._now_us < end_us:
             self._step()
             self._collect()
+            self._keep_pace()
         return self.cable.take()
 
     def write(self, data: bytes) -> None:
@@ -79,6 +84,13 @@ class EmulatedPort(Port):
 
     def close(self) -> None:
         self.emulator.close()
+
+    def set_pace(self, speed: float | None) -> None:
+        self._pacer = Pacer(self.now_s(), speed, MOST_LAG_S) if speed else None
+
+    def _keep_pace(self) -> None:
+        if self._pacer:
+            self._pacer.wait_for(self.now_s())
 
     def _step(self) -> None:
         self._run_board()

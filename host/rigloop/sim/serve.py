@@ -3,11 +3,11 @@
 import os
 import pty
 import select
-import time
 import tty
 from collections.abc import Callable
 from contextlib import suppress
 
+from rigloop.sim.pacer import Pacer
 from rigloop.sim.simulated_rig import SimulatedRig
 
 MAX_LAG_S = 0.005  # time that is lost beyond this is not made up: a rush would trip the device's timeouts
@@ -24,7 +24,8 @@ def serve(device: SimulatedRig, announce: Callable[[str], None], stop: Callable[
         poller = select.poll()
         poller.register(master, select.POLLIN)
         announce(path)
-        was_open, origin_s = False, time.perf_counter() - device.now_s()
+        was_open = False
+        pacer = Pacer(device.now_s(), 1.0, MAX_LAG_S)
         while not stop():
             events = sum(flags for _, flags in poller.poll(0))
             is_open = not events & select.POLLHUP
@@ -38,8 +39,6 @@ def serve(device: SimulatedRig, announce: Callable[[str], None], stop: Callable[
             with suppress(OSError):
                 if (data := device.read(0)) and is_open:
                     os.write(master, data)
-            ahead_s = origin_s + device.now_s() - time.perf_counter()
-            origin_s -= min(ahead_s + MAX_LAG_S, 0)
-            time.sleep(max(ahead_s, 0))
+            pacer.wait_for(device.now_s())
     finally:
         os.close(master)

@@ -1,7 +1,7 @@
 """Runs an experiment on a rig, and writes its log."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,7 @@ from rigloop.link.port import LinkError
 from rigloop.link.recording import Recording, check_new_log
 from rigloop.link.run import ACTIVE
 from rigloop.link.setpoints import SetpointSource
+from rigloop.link.udp import destinations, sending
 from rigloop.link.waveforms import Band
 from rigloop.plants import PlantSource
 from rigloop.rig import RigSource
@@ -42,6 +43,7 @@ def run(
     untethered: bool = False,
     download: bool = False,
     save: bool = False,
+    stream: bool | str | Sequence[str] = False,
     plant: PlantSource | None = None,
     seed: int = 0,
 ) -> Recording:
@@ -49,7 +51,8 @@ def run(
 
     With neither a controller nor an excitation, the sensors are recorded and the actuators get no drive.
     `untethered` arms a trial that the device logs by itself, and `download` fetches it. `save` keeps the
-    controller's tunables, with the last set-point, in EEPROM.
+    controller's tunables, with the last set-point, in EEPROM. `stream` sends the samples by UDP: to
+    PlotJuggler and Teleplot on this computer, or to places such as "teleplot://HOST:PORT".
     """
     if seconds is None and not download:
         raise UserError("Say how long to run with --seconds.")
@@ -61,6 +64,11 @@ def run(
         raise UserError("--save keeps the tunables of a run with --controller, and none that is untethered.")
     if not isinstance(excite, str) and (amplitude is not None or band_hz):
         raise UserError("--amplitude and --band shape an excitation. Choose one with --excite.")
+    if stream and (untethered or download or "bus" in tables_of(rig)):
+        raise UserError(
+            "--stream needs a board's run on the cable: no untethered trial, and no bus of servos."
+        )
+    plotters = destinations(stream)
     if output is not None:
         check_new_log(output)
     if isinstance(excite, str):
@@ -73,7 +81,12 @@ def run(
             if unsupported or seconds is None or not isinstance(excite, Excitation | None):
                 raise UserError("Servos run their own loop. Give --seconds, and --excite or --setpoint.")
             return run_servos(servos, port, seconds, excite, setpoint, output)
-    with connect(rig, port, controller=controller, plant=plant, seed=seed) as device, live_values(device):
+    with ExitStack() as stack:
+        device = stack.enter_context(connect(rig, port, controller=controller, plant=plant, seed=seed))
+        stack.enter_context(live_values(device))
+        if plotters:
+            device.port.set_pace(1.0)
+            stack.enter_context(sending(device.stream, plotters))
         if download or seconds is None:
             return device.download(output).check()
         if untethered:

@@ -35,6 +35,12 @@ def command(
     save: Annotated[
         bool, Option("--save", help="Afterwards, keep the controller's tunables in EEPROM.")
     ] = False,
+    stream: Annotated[
+        bool, Option("--stream", help="Send the samples by UDP to PlotJuggler and Teleplot on 127.0.0.1.")
+    ] = False,
+    stream_to: Annotated[
+        list[str] | None, Option(help="Or to plotjuggler://HOST:PORT or teleplot://HOST:PORT.")
+    ] = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
@@ -58,6 +64,7 @@ def command(
         untethered=untethered,
         download=download,
         save=save,
+        stream=stream_to or stream,
         seed=seed,
     )
     written = output if len(recording.rows) else None
