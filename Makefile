@@ -8,14 +8,14 @@ BUILD := $(PIP) --no-deps --no-build-isolation --editable . \
 	--config-settings cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON
 COMPILE := $(BIN)/python -m compileall -q host/rigloop */rigloop_*
 
-.PHONY: install demo test lint packaging floors windows aarch64 tools protocol
+.PHONY: install demo test lint packaging floors windows aarch64 tools browser protocol
 
 install: .venv/installed
 
 demo: tools install
 	$(BIN)/rigloop demo
 
-test: tools install .venv/developer
+test: browser install .venv/developer
 	$(BIN)/pytest -n auto --dist worksteal
 	RIGLOOP_KERNELS=baseline $(BIN)/pytest -q -n auto kernels/tests codegen/tests/test_tape.py \
 		host/tests/test_gp.py host/tests/test_plants.py host/tests/test_discovery.py
@@ -40,6 +40,10 @@ aarch64: install
 
 tools:
 	@sh tools/install-system-packages.sh
+
+# The live page is tested in Chromium.
+browser: tools
+	@sh tools/install-system-packages.sh chromium
 
 protocol: .venv/developer
 	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=proto --pyi_out=proto rigloop_proto/rigloop.proto

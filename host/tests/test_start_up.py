@@ -42,4 +42,6 @@ for call in (model.to_torch, lambda: rigloop.from_torch(None)):
 def test_every_command_is_a_python_function():
     for command in build_app().registered_commands:
         assert callable(getattr(import_module(f"rigloop.tasks.{command.name}"), command.name))
-        assert command.name == "sim" or callable(getattr(rigloop, command.name))  # rigloop.sim is a package
+        assert command.name in ("sim", "live") or callable(
+            getattr(rigloop, command.name)
+        )  # both are packages

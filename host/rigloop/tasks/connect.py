@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from contextvars import ContextVar
 
 from rigloop.boards.board import Board, emulated_names, find_board
 from rigloop.boards.build import Image, build
@@ -26,6 +27,8 @@ from rigloop_proto import messages
 SIMULATED = "sim:"
 LEAST_STACK_BYTES = 200  # of the core alone
 FIT_REMEDY = "Use a smaller or fixed-point controller, a shorter untethered_s, or a larger board."
+# Is given each device that `connect` opens, which lets the live bench follow and stop another task.
+ON_CONNECT: ContextVar[Callable[[Device], object]] = ContextVar("on_connect", default=lambda device: None)
 
 
 def connect(
@@ -46,9 +49,12 @@ def connect(
     port = port or find_port()
     program = program_for(rig, board_of(rig, port), controller)
     project = rig_project(program, standalone=standalone)
-    if not is_simulated(port):
-        return open_device(SerialPort(port, rig.baud), program, project)
-    return open_device(simulate(program, project, true_plant(rig, plant), seed), program, project)
+    if is_simulated(port):
+        device = open_device(simulate(program, project, true_plant(rig, plant), seed), program, project)
+    else:
+        device = open_device(SerialPort(port, rig.baud), program, project)
+    ON_CONNECT.get()(device)
+    return device
 
 
 def program_for(rig: Rig, board: Board, controller: System | PathLike | None) -> Program:

@@ -15,6 +15,7 @@ from rigloop.estimation.riccati import is_stable
 from rigloop.system.linear import FREQUENCIES_RAD, Linear
 from rigloop.system.system import SETPOINT
 from rigloop_codegen import ops
+from rigloop_codegen.channels import Channel
 from rigloop_codegen.errors import CheckError, UserError
 from rigloop_codegen.graph import Graph
 from rigloop_codegen.operations import Array
@@ -164,10 +165,14 @@ def _with_setpoint_weight(plant: Linear, pid: Pid, samples: int) -> Pid:
 
 
 def pid_graph(setup: Setup, pid: Pid) -> Graph:
-    """Its tunables are the set-point, "kp", "ki" and "kd"."""
     ((name, goal),) = setup.task.goal.items()
-    sensor = setup.task.channels[name]
-    low, high = setup.ranges
+    at_start = np.clip(trim(setup.dynamics, setup.task, setup.task.start)[1], *setup.ranges)
+    return pid_law(pid, setup.task.channels[name], goal, setup.ranges, at_start)
+
+
+def pid_law(pid: Pid, sensor: Channel, goal: float, ranges: tuple[Array, Array], at_start: Array) -> Graph:
+    """Its tunables are the set-point, "kp", "ki" and "kd"."""
+    low, high = ranges
     reading = ops.input("sensors")
     setpoint = ops.tunable(SETPOINT, goal)
     kp = ops.tunable("kp", pid.kp)
@@ -181,14 +186,16 @@ def pid_graph(setup: Setup, pid: Pid) -> Graph:
     error = ops.wrap_angle(setpoint - reading, sensor.turn) if sensor.wraps else setpoint - reading
     # The weight acts on changes of the set-point, so that new gains or a new start give no bump.
     step = ops.select(started, setpoint - last_setpoint, error)
-    at_start = np.clip(trim(setup.dynamics, setup.task, setup.task.start)[1], low, high)
     integral = ops.select(started, last_integral, at_start) - kp * (1 - pid.weight) * step
     filtered = ops.select(started, last_filtered, reading)
     slope = (reading - filtered) * (1 / (pid.filter_s + pid.dt_s))
     wanted = kp * error + integral - kd * slope
     command = ops.clip(wanted, low, high)
     # Back-calculation: what the actuator cannot give is taken off the integral, over half the integral time.
-    tracking = min(pid.dt_s * pid.ki / pid.kp * 2, 1.0)
+    if pid.kp:
+        tracking = ops.constant(min(pid.dt_s * pid.ki / pid.kp * 2, 1.0))
+    else:  # its gains are yet to be set by hand
+        tracking = ops.select(abs(kp) > 2 * pid.dt_s * abs(ki), 2 * pid.dt_s * abs(ki / kp), abs(ki) > 0)
     updates = {
         started: ops.constant(1),
         last_integral: integral + ki * pid.dt_s * error + tracking * (command - wanted),
