@@ -12,7 +12,9 @@ export const quiet = (text) => element("span", { className: "quiet" }, text);
 
 /** `choices` are pairs of a value and its label. */
 export function fillSelect(select, choices, chosen) {
-  select.replaceChildren(...choices.map(([value, label]) => new Option(label, value, false, value === chosen)));
+  select.replaceChildren(
+    ...choices.map(([value, label]) => new Option(label, value, false, value === chosen)),
+  );
 }
 
 export function onSubmit(form, act) {

@@ -13,7 +13,11 @@ export function startExperiments() {
   watch(["speed"], ({ speed }) => (byId("speed").value = speed));
   watch(["mode", "progress"], showProgress);
   onSubmit(byId("excite"), ({ kind, percent, seconds }) =>
-    order("excite", { kind: kind.value, amplitude: percent.valueAsNumber / 100, seconds: seconds.valueAsNumber }),
+    order("excite", {
+      kind: kind.value,
+      amplitude: percent.valueAsNumber / 100,
+      seconds: seconds.valueAsNumber,
+    }),
   );
   onSubmit(byId("tune"), ({ start, percent }) =>
     order("tune", { amplitude: percent.valueAsNumber / 100, from_controller: Boolean(start.value) }),
@@ -25,7 +29,10 @@ export function startExperiments() {
 
 function showRig({ rig }) {
   const { kind, seconds } = byId("excite").elements;
-  fillSelect(kind, rig.excitations.map((name) => [name, name]));
+  fillSelect(
+    kind,
+    rig.excitations.map((name) => [name, name]),
+  );
   seconds.value = Math.max(EXCITE_S, Math.round(EXCITE_TICKS * rig.tick_s));
   byId("excite").hidden = !rig.sliders.length;
   byId("tune").hidden = !rig.sliders.length;

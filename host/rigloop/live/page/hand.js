@@ -30,7 +30,13 @@ function releaseAll() {
 }
 
 function sliderRow({ name, unit, low, high }) {
-  const slider = element("input", { type: "range", min: low, max: high, step: (high - low) / NOTCHES, ariaLabel: name });
+  const slider = element("input", {
+    type: "range",
+    min: low,
+    max: high,
+    step: (high - low) / NOTCHES,
+    ariaLabel: name,
+  });
   const shown = element("output");
   const show = (value) => (shown.value = `${formatted(value, 3)} ${unit}`);
   let isHeld = false;

@@ -50,11 +50,14 @@ function setpointRow(name) {
   const { unit = "", size = 1 } = state.steps.find((step) => step.name === name) ?? {};
   const click = rounded(SETPOINT_STEPS * size, 1);
   const title = [name, " ", quiet(unit ? `set-point, ${unit}` : "set-point")];
-  return knobRow(title, `Set-point of ${name}`, "set_setpoint", name, (value, way) => rounded(value + way * click, 9));
+  return knobRow(title, `Set-point of ${name}`, "set_setpoint", name, (value, way) =>
+    rounded(value + way * click, 9),
+  );
 }
 
 function gainRow(name) {
-  const scaled = (value, way) => (value ? rounded(value * GAIN_RATIO ** (way * Math.sign(value)), 3) : way * FIRST_GAIN);
+  const scaled = (value, way) =>
+    value ? rounded(value * GAIN_RATIO ** (way * Math.sign(value)), 3) : way * FIRST_GAIN;
   return knobRow([name], name, "set_gain", name, scaled);
 }
 
@@ -78,19 +81,33 @@ function knobRow(title, label, orderName, name, nudged) {
     ["−", "Lower", -1],
     ["+", "Raise", 1],
   ].map(([sign, verb, way]) =>
-    element("button", { ariaLabel: `${verb} ${label}`, onclick: () => send(nudged(field.valueAsNumber, way)) }, sign),
+    element(
+      "button",
+      { ariaLabel: `${verb} ${label}`, onclick: () => send(nudged(field.valueAsNumber, way)) },
+      sign,
+    ),
   );
   for (const control of [less, field, more]) {
     Object.assign(control.dataset, { modes: "stopped running exciting", betweenSteps: "" });
   }
-  return element("div", { className: "knob" }, element("span", { title: label }, ...title), less, field, more);
+  return element(
+    "div",
+    { className: "knob" },
+    element("span", { title: label }, ...title),
+    less,
+    field,
+    more,
+  );
 }
 
 function offerSteps({ steps }) {
   byId("step").hidden = !steps.length;
   byId("step").elements.sensor.hidden = steps.length === 1;
   byId("step-title").hidden = steps.length > 1;
-  fillSelect(byId("step").elements.sensor, steps.map(({ name }) => [name, name]));
+  fillSelect(
+    byId("step").elements.sensor,
+    steps.map(({ name }) => [name, name]),
+  );
   if (steps.length) suggestStep();
 }
 

@@ -27,7 +27,12 @@ export class Plot {
     const lines = this.#layers.map(([, role]) => line(role, { dash: DASHES[role] }));
     this.#chart = makeChart(box, lines, {
       scales: { x: { time: false }, y: { range: (_, least, most) => this.#range(least, most) } },
-      cursor: { y: false, points: { show: false }, drag: { setScale: false }, bind: { dblclick: () => null } },
+      cursor: {
+        y: false,
+        points: { show: false },
+        drag: { setScale: false },
+        bind: { dblclick: () => null },
+      },
       hooks: { drawAxes: [() => this.#drawBounds()], draw: [() => this.#drawFlags()] },
     });
     if (!atBottom) Object.assign(this.#chart.axes[0], { size: () => 8, values: () => [] });
@@ -42,7 +47,8 @@ export class Plot {
     const data = this.#layers.map(([column]) => samples.extremesOf(column, view.stretches));
     this.#notes = view.notes;
     this.#pin = view.pin;
-    for (const series of this.#chart.series.slice(1)) series.width = view.isDense ? 1 / devicePixelRatio : WIDTH;
+    for (const series of this.#chart.series.slice(1))
+      series.width = view.isDense ? 1 / devicePixelRatio : WIDTH;
     this.#chart.batch(() => {
       this.#chart.setData([view.times, ...data], false);
       this.#chart.setScale("x", { min: view.from, max: view.to });

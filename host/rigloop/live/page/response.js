@@ -11,7 +11,11 @@ const unsettled = ({ final_band: band }) => `no, only ±${percent(band)}`;
 const FIGURES = [
   ["Rise, 10–90 %", "rise_s", (seconds) => (seconds === null ? "never" : duration(seconds))],
   ["Overshoot", "overshoot", percent],
-  ["Settling, ±5 %", "settling_s", (seconds, each) => (seconds === null ? unsettled(each) : duration(seconds))],
+  [
+    "Settling, ±5 %",
+    "settling_s",
+    (seconds, each) => (seconds === null ? unsettled(each) : duration(seconds)),
+  ],
   ["Final error", "final_error", percent],
 ];
 
@@ -33,7 +37,10 @@ function showCurves(latest, before) {
     byId("response-plot"),
     [line("quiet", { dash: [4, 3], spanGaps: true }), line("measured", { spanGaps: true })],
     {
-      scales: { x: { time: false }, y: { range: (_, least, most) => [Math.min(least, 0), Math.max(most, 1) + 0.1] } },
+      scales: {
+        x: { time: false },
+        y: { range: (_, least, most) => [Math.min(least, 0), Math.max(most, 1) + 0.1] },
+      },
       cursor: { show: false },
       hooks: { drawAxes: [(self) => shade(self, 1 - BAND, 1 + BAND, "good")] },
     },
@@ -51,12 +58,18 @@ function showFigures(latest, before) {
   ];
   byId("figures").replaceChildren(
     row("", heads.slice(0, tries.length)),
-    latest.gains.length ? row("Gains", tries.map((each) => gainsCell(each, tries))) : "",
+    latest.gains.length
+      ? row(
+          "Gains",
+          tries.map((each) => gainsCell(each, tries)),
+        )
+      : "",
     ...FIGURES.map(([name, key, write]) =>
       row(
         name,
         tries.map((each) => {
-          const className = each === latest && isSameStep(latest, before) ? verdict(latest[key], before[key]) : "";
+          const className =
+            each === latest && isSameStep(latest, before) ? verdict(latest[key], before[key]) : "";
           return element("td", { className }, write(each[key], each));
         }),
       ),

@@ -52,7 +52,7 @@ export class Samples {
     const pixelSeconds = (to - from) / pixels;
     const end = Math.min(this.rowAt(to) + 1, this.length);
     const found = [];
-    for (let first = Math.max(this.rowAt(from) - 1, 0); first < end; ) {
+    for (let first = Math.max(this.rowAt(from) - 1, 0); first < end;) {
       // Edges lie at fixed times, so that the picture does not shimmer as it scrolls.
       const edge = (Math.floor(this.times[first] / pixelSeconds) + 1) * pixelSeconds;
       let next = first + 1;

@@ -89,7 +89,11 @@ function offerSpans({ rig }) {
   const spans = SPANS_S.filter((span) => span >= 10 * rig.tick_s && span <= (CAPACITY / 2) * rig.tick_s);
   const first = spans.find((span) => span >= Math.max(FIRST_SPAN_S, FIRST_SPAN_TICKS * rig.tick_s));
   const label = (span) => (span < 120 ? `${span} s` : `${span / 60} min`);
-  fillSelect(byId("span"), spans.map((span) => [span, label(span)]), first ?? spans.at(-1));
+  fillSelect(
+    byId("span"),
+    spans.map((span) => [span, label(span)]),
+    first ?? spans.at(-1),
+  );
 }
 
 function offerLogs() {
@@ -103,7 +107,9 @@ function plotsOfLog() {
   const names = [...log.samples.columns.keys()].filter((name) => name !== "lost_before");
   const bare = { unit: "", low: null, high: null, goal: null, least_span: 0 };
   const known = state.plots.filter(({ name }) => names.includes(name));
-  const others = names.filter((name) => !known.some((plot) => [plot.name, `setpoint_${plot.name}`].includes(name)));
+  const others = names.filter(
+    (name) => !known.some((plot) => [plot.name, `setpoint_${plot.name}`].includes(name)),
+  );
   return [
     ...known.map((plot) => {
       const setpoint = [`setpoint_${plot.name}`, "setpoint", "set-point"];
@@ -122,7 +128,9 @@ function rebuild() {
   parent.classList.toggle("many", columns > 1);
   parent.classList.toggle("led", descriptions[0].goal !== null); // a goal's plot is taller
   const firstAtBottom = descriptions.length - columns;
-  plots = descriptions.map((description, place) => new Plot(parent, description, gestures, place >= firstAtBottom));
+  plots = descriptions.map(
+    (description, place) => new Plot(parent, description, gestures, place >= firstAtBottom),
+  );
   redraw();
 }
 

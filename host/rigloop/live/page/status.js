@@ -73,8 +73,10 @@ function showMode({ mode, fault, health, seat, rig }) {
 
   if (mode === "closed") showBanner("danger", "The bench is out of reach.", CLOSED);
   else if (fault) showBanner("danger", "Fault.", fault);
-  else if (isSilent) showBanner("danger", "The device is silent.", "It stops its motors when it hears nothing.");
-  else if (seat === "taken") showBanner("warning", "Watching.", "Another page is in control. Stop still works.");
+  else if (isSilent)
+    showBanner("danger", "The device is silent.", "It stops its motors when it hears nothing.");
+  else if (seat === "taken")
+    showBanner("warning", "Watching.", "Another page is in control. Stop still works.");
   else if (seat === "empty") showBanner("warning", "Watching.", "No page is in control.");
   else byId("banner").hidden = true;
 }
@@ -98,7 +100,12 @@ function showHealth({ health, rig }) {
   ];
   byId("health").replaceChildren(
     ...figures.map(([name, value, isBad]) =>
-      element("div", {}, element("dt", {}, name), element("dd", { className: isBad ? "warning" : "" }, value)),
+      element(
+        "div",
+        {},
+        element("dt", {}, name),
+        element("dd", { className: isBad ? "warning" : "" }, value),
+      ),
     ),
   );
 }
