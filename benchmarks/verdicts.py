@@ -1,6 +1,6 @@
 """Whether the success rate of `design` can be trusted: log, `fit`, `design`, and then the true plant.
 
-python benchmarks/verdicts.py [FIRST_SEED [COUNT]]
+python benchmarks/verdicts.py [FIRST_SEED [COUNT [MODEL]]]
 """
 
 import sys
@@ -87,7 +87,7 @@ def recorded(plant: Plant, is_closed: bool, is_rich: bool, rng: np.random.Genera
     return plant.run(control, ROWS, rng)
 
 
-def case(seed: int) -> tuple[str, bool, float, bool]:
+def case(seed: int, model: str) -> tuple[str, bool, float, bool]:
     """The kind, whether it was well excited, the claimed rate, and whether it works on the true plant."""
     rng = np.random.default_rng(seed)
     kind = KINDS[seed % len(KINDS)]
@@ -100,7 +100,7 @@ def case(seed: int) -> tuple[str, bool, float, bool]:
         table = np.column_stack([DT_S * np.arange(ROWS), log[:, :2]])
         np.savetxt(Path(folder, "log.csv"), table, "%.6g", ",", header="time,u,y", comments="")
         try:
-            controller = rl.design(rl.fit(Path(folder, "log.csv"), "u", "y", budget=BUDGET_S), folder)
+            controller = rl.design(rl.fit(Path(folder, "log.csv"), "u", "y", model, budget=BUDGET_S), folder)
         except (rl.UserError, rl.CheckError, np.linalg.LinAlgError):
             return kind, is_rich, 0.0, False
     step = Stepper(controller.graph, np.float32).step
@@ -117,8 +117,8 @@ def case(seed: int) -> tuple[str, bool, float, bool]:
     return kind, is_rich, controller.info["design"]["monte_carlo"]["success"], bool(works)
 
 
-def main(first_seed: int = 1000, count: int = 200) -> None:
-    cases = Parallel(-1)(delayed(case)(seed) for seed in range(first_seed, first_seed + count))
+def main(first_seed: int = 1000, count: int = 200, model: str = "auto") -> None:
+    cases = Parallel(-1)(delayed(case)(seed, model) for seed in range(first_seed, first_seed + count))
     print("| plants | rated 90 % or more | of those, work | well excited | of those, rated and work |")
     print("|---|---|---|---|---|")
     for name in (*KINDS, "all"):
@@ -129,4 +129,4 @@ def main(first_seed: int = 1000, count: int = 200) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*map(int, sys.argv[1:3]), *sys.argv[3:])

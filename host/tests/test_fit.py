@@ -261,12 +261,13 @@ def test_an_unstable_model_is_marked():
     assert is_bounded(system, data) and not is_bounded(unstable, data)
 
 
-def test_auto_passes_over_an_unstable_model_and_says_so():
+def test_auto_takes_an_unstable_model_where_no_other_is_of_use_and_says_so():
     u = np.random.default_rng(0).normal(size=60)
     log = {"u": u, "y": signal.lfilter([1], [1, -1.1], u)}
     assert "UNSTABLE" in fit(log, "u", "y", "arx", history=1).info["warnings"][0]
     info = fit(log, "u", "y", budget=600, jobs=1).info
-    assert info["bounded"] and "is unstable" in info["warnings"][-1]
+    assert "UNSTABLE" in info["warnings"][0]
+    assert info["scores"]["outputs"]["y"]["fit_percent"] > 99
 
 
 def test_the_delay_is_estimated():

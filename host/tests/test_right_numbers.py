@@ -177,12 +177,13 @@ def test_what_is_too_large_is_refused(options, message):
 @pytest.mark.parametrize(("inputs", "derive"), [("next (u)", []), ("v", ["v=2*next(u)"])])
 def test_future_samples_are_never_exported(inputs, derive, tmp_path):
     with pytest.raises(UserError, match="future"):
-        rigloop.codegen(rigloop.fit(lag(0), inputs, "y", "fir", history=1, derive=derive), tmp_path)
+        rigloop.codegen(rigloop.fit(lag(0), inputs, "y", "arx", history=1, derive=derive), tmp_path)
 
 
 def test_a_damaged_onnx_file_is_named(tmp_path):
     path = tmp_path / "model.onnx"
-    rigloop.codegen(rigloop.fit(lag(0, 300), "u", "y", "mlp", history=2, layers=[3], iterations=3), path)
+    log = lag(0, 300, time_constant_s=0.01)
+    rigloop.codegen(rigloop.fit(log, "u", "y", "mlp", history=2, layers=[3], iterations=100), path)
     whole = path.read_bytes()
     refused = 0
     for at, byte in np.random.default_rng(0).integers([len(whole), 256], size=(400, 2)):

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-MOST_RANKED, MOST_PARAMETERS = 12, 24
+MOST_RANKED = 12
+MOST_PARAMETERS = 24
+MOST_ROOTS = 8
 DESCRIBED = {"kind", "dt", "inputs", "outputs", "units", "summary", "parameter_count", "parameters", "scores"}
-DESCRIBED |= {"ranking", "warnings", "intervals", "values", "standard_errors"}
+DESCRIBED |= {"ranking", "warnings", "intervals", "values", "standard_errors", "linear"}
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -35,6 +37,8 @@ def model_text(shown: Mapping[str, Any], *, details: bool) -> str:
         f"({shown['parameter_count']:,} parameters{step})",
         shown.get("summary", ""),
     ]
+    if linear := shown.get("linear"):
+        parts.append(_linear_text(linear, details=details))
     if ranking := shown.get("ranking"):
         rows = [
             [
@@ -68,3 +72,20 @@ def model_text(shown: Mapping[str, Any], *, details: bool) -> str:
     parts.append("\n".join(f"{name}: {text}" for name, text in lines.items() if name in brief | always))
     parts.append("\n".join(f"Warning: {text}" for text in shown.get("warnings", ())))
     return "\n\n".join(filter(None, parts))
+
+
+def _linear_text(linear: Mapping[str, Any], *, details: bool) -> str:
+    from rigloop.control.insight import rates_text
+
+    lines = [f"Linear about {_cell(linear['inputs'] | linear['outputs'])}:"]
+    for name in ("poles", "zeros"):
+        more = ", .." * (len(linear[name]) > MOST_ROOTS)
+        lines.append(f"  {name} [1/s]: {rates_text(linear[name][:MOST_ROOTS]) or 'none'}{more}")
+    gains = "; ".join(map(_cell, linear["gain"] or ())) or "unbounded, since it integrates"
+    lines += [f"  gain at rest: {gains}", f"  dead time: {linear['delay_s']:.4g} s"]
+    if details and "a" in linear:
+        lines.append("  x[k+1] = A x + B u and y = C x + D u, behind that dead time:")
+        for name in "abcd":
+            rows = (" ".join(f"{value:13.7g}" for value in row) for row in linear[name])
+            lines.append(f"  {name.upper()} " + "\n    ".join(rows))
+    return "\n".join(lines)

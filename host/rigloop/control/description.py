@@ -2,16 +2,14 @@
 
 from typing import Any
 
-import numpy as np
-
 from rigloop.control.candidate import Candidate
+from rigloop.control.insight import rates_of, rates_text
 from rigloop.control.linear import margins
 from rigloop.control.setup import Setup
 from rigloop.control.synthesis import poles_of
 from rigloop.loop.monte_carlo import Robustness, design_of
 from rigloop.system import System
 
-NEGLIGIBLE_POLE = 1e-3  # in z; the poles of a delay lie at 0
 MOST_POLES = 6
 
 
@@ -21,14 +19,11 @@ def describe(
     """The controller's `info`."""
     design = design_of(controller)
     loop = candidate.loop
-    poles = poles_of(candidate)
-    poles = poles[(np.abs(poles) > NEGLIGIBLE_POLE) & (poles.imag >= 0)]
-    rates = np.log(poles + 0j) / (candidate.dt_s or setup.dt_s)  # z = exp(s dt)
     facts = {
         **candidate.facts,
         "method": setup.settings.method,
         "holding": dict(zip(controller.output_names, setup.holding.tolist(), strict=True)),
-        "poles": [[rate.real, rate.imag] for rate in sorted(rates.tolist(), key=abs)],
+        "poles": rates_of(poles_of(candidate), candidate.dt_s or setup.dt_s),
         "margins": margins(loop.plant, loop.controller, controller.output_names) if loop else {},
         "delay": setup.delay,
         "uncertainty": design.uncertainty,
@@ -62,8 +57,7 @@ def _lines(facts: dict[str, Any]) -> list[str]:
     if "manoeuvre_s" in facts:
         lines.append(f"It first tracks a planned manoeuvre of {facts['manoeuvre_s']:.2f} s.")
     if slowest := facts["poles"][:MOST_POLES]:
-        poles = (f"{real:.3g} +- {wave:.3g}j" if wave > 1e-6 else f"{real:.3g}" for real, wave in slowest)
-        lines.append(f"Slowest poles, in 1/s: {', '.join(poles)}")
+        lines.append(f"Slowest poles, in 1/s: {rates_text(slowest)}")
     for name, margin in facts["margins"].items():
         lines.append(
             f"Margins at {name}: gain {margin['gain_low']:.2g} to {margin['gain_high']:.3g} times, "

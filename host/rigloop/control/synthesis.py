@@ -42,11 +42,10 @@ def synthesise(
     source: Designable, task: Task, settings: Settings, seed: int, progress: Callable[[float], None]
 ) -> tuple[System, Candidate, Setup]:
     """The first candidate that is robust against the model, or else the best of them."""
-    has_lqr_settings = settings.weights or settings.integral is not None
-    usual = "lqg" if source.local and not has_lqr_settings else "lqr"
-    settings = settings.model_copy(update={"method": settings.method or usual})
-    method = find_method(settings.method or "")
     setup = setup_for(source, task, settings)
+    settings = settings.model_copy(update={"method": settings.method or _usual_method(source, setup)})
+    setup = replace(setup, settings=settings)
+    method = find_method(settings.method or "")
     tried: list[tuple[System, Candidate]] = []
     rates: list[float] = []
     try:
@@ -61,6 +60,14 @@ def synthesise(
         if not any(rates):
             raise
     return *tried[int(np.argmax(rates))], setup
+
+
+def _usual_method(source: Designable, setup: Setup) -> str:
+    """LQG searches over a black box's doubt, and reduces its states. Only LQR takes weights."""
+    if setup.settings.weights or setup.settings.integral is not None:
+        return "lqr"
+    is_doubted = source.recurrence and source.recurrence.error_bound
+    return "lqg" if source.local or is_doubted else "lqr"
 
 
 def setup_for(source: Designable, task: Task, settings: Settings) -> Setup:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
@@ -112,7 +112,7 @@ class Trials:
         design = design_of(controller)
         dt_s = controller.dt_s or task.tick_s
         dynamics = Matched(design.model, design.names, task.channels).dynamics(dt_s)
-        dynamics = replace(dynamics, default_state=design.start, delay_s=design.delay_s)
+        dynamics = dynamics.started(design.start, design.delay_s)
         for name in [*controller.input_names, *dynamics.input_names]:
             if name not in task.channels:
                 raise UserError(f"The controller uses {name!r}, which the rig lacks. Give its own rig.")

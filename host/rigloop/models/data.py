@@ -13,7 +13,8 @@ from rigloop.logs.log import require_step
 from rigloop.logs.lost_rows import even_stretches, reconstructed
 from rigloop.models.glitches import WILD, without_glitches
 from rigloop.models.training import Piece
-from rigloop.system import Channel
+from rigloop.models.wrapping import turn_of, unwrapped
+from rigloop.system import Channel, System
 from rigloop.system.calibration import calibration_rows
 from rigloop_codegen.errors import UserError
 from rigloop_codegen.node import Node
@@ -25,7 +26,9 @@ FOLDS = 5
 FEWEST_ROWS = 20
 MOST_BLOCK_ROWS = 25_000
 STRETCH_ROWS = 2000
-LEAD_ROWS = 1024  # before a held-out block, to fill a model's history
+LEAD_ROWS = 1024  # of free run before a held-out block
+LONG_LEAD_ROWS = 25_000  # where the outputs are smooth, and a model may remember its start for long
+SMOOTH_STEP = 0.15  # of an output's deviation
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Scale:
 
 @dataclass(frozen=True)
 class Block:
-    """Held-out rows, after `lead` rows that only set the model's state."""
+    """Held-out rows, after `lead` rows of the same free run that are not scored."""
 
     piece: Piece
     lead: int
@@ -83,10 +86,14 @@ class Data:
         if not tables:
             raise UserError(f"{logs[0].source} has no row with all of {', '.join(names)}. Check its gaps.")
         pieces = [Piece(*map(np.ascontiguousarray, np.hsplit(table, [len(inputs)]))) for table in tables]
-        if timed:  # a lone pulse of an input may be real, and rows without a time have no neighbours
-            pieces = [Piece(u, without_glitches(y, WILD)) for u, y in pieces]
-        channels = [tuple(map(logs[0].channel, group)) for group in (inputs, outputs)]
-        return Data(pieces, channels[0], channels[1], timed[0].dt_s if timed else None)
+        sources, targets = (tuple(map(logs[0].channel, group)) for group in (inputs, outputs))
+        if not timed:  # rows without a time have no neighbours
+            return Data(pieces, sources, targets)
+        cleaned = [without_glitches(y, WILD) for _, y in pieces]  # a lone pulse of an input may be real
+        turns = [turn_of([y[:, i] for y in cleaned]) for i in range(len(targets))]
+        pieces = [Piece(u, unwrapped(y, turns)) for (u, _), y in zip(pieces, cleaned, strict=True)]
+        targets = tuple(replace(c, turn=turn or c.turn) for c, turn in zip(targets, turns, strict=True))
+        return Data(pieces, sources, targets, timed[0].dt_s)
 
     @property
     def rows(self) -> int:
@@ -126,6 +133,12 @@ class Data:
     def output_scale(self) -> Scale:
         return Scale.of([piece.outputs for piece in self.pieces])
 
+    @cached_property
+    def is_smooth(self) -> bool:
+        """Whether the outputs move little in a step, as those of an integrating plant do."""
+        steps = Scale.of([np.diff(y, axis=0) for _, y in self.at_most(4 * MOST_BLOCK_ROWS).pieces])
+        return bool((steps.deviation < SMOOTH_STEP * self.output_scale.deviation).all())
+
     def with_stops(self) -> "Data":
         """Notes where an output saturates, so that a model need not learn that from a few visits."""
         outputs = np.concatenate([y for _, y in self.pieces]).T
@@ -154,9 +167,19 @@ class Data:
         ]
         bounds = [0, *(edge for block in held for edge in block), self.rows]
         kept = [b.piece for start, stop in list(pairwise(bounds))[::2] for b in self._between(start, stop)]
-        blocks = [block for start, stop in held for block in self._between(start, stop, LEAD_ROWS)]
+        lead = LONG_LEAD_ROWS if self.is_smooth else LEAD_ROWS
+        blocks = [block for start, stop in held for block in self._between(start, stop, lead)]
         blocks = [replace(block, lead=max(block.lead, self.warmup_rows)) for block in blocks]
         return replace(self, pieces=kept), [b for b in blocks if len(b.piece.inputs) > b.lead]
+
+    def whole_runs(self, system: System) -> tuple[Array, Array]:
+        """The measured outputs and a model's errors, in one free run over each recording's first rows."""
+        lead = self.warmup_rows
+        pieces = [piece for piece in self.between(0, LONG_LEAD_ROWS).pieces if len(piece.inputs) > lead]
+        pieces = pieces or [max(self.pieces, key=lambda piece: len(piece.inputs))]
+        measured = np.concatenate([y[lead:] for _, y in pieces])
+        predicted = np.concatenate([system.simulate(u, y[:lead])[lead:] for u, y in pieces])
+        return measured, predicted - measured
 
     def between(self, start: int, stop: int) -> "Data":
         """These rows, counted through all pieces."""

@@ -8,6 +8,7 @@ import numpy as np
 from rigloop.logs import Log
 from rigloop.logs.log import require_step
 from rigloop.logs.lost_rows import Stretch, even_stretches, interpolated
+from rigloop.models.wrapping import unwrapped
 from rigloop.system import System
 from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.errors import UserError
@@ -43,7 +44,7 @@ class FreeRun:
         values = np.zeros((steps[-1] + 1, len(system.outputs)))
         values[:, known] = np.nan
         values[steps[:, None], known] = self.log.columns([system.output_names[i] for i in known], rows)
-        values = interpolated(values)
+        values = unwrapped(interpolated(values), [each.turn for each in system.outputs])
         if system.output_filter is None:
             return values
         return np.asarray(Tape(system.output_filter, lanes=1).run(values[None]).outputs[0, :])

@@ -94,9 +94,12 @@ def load_designable(source: PlantSource, rough: Mapping[str, float] | None = Non
             found.with_parameters(rough or {}) if found.covariance is None else found, None, unexcited
         )
     if isinstance(found, System) and found.local:
-        return Designable(None, None, unexcited, found.local)
+        return Designable(None, None, {}, found.local)
     if isinstance(found, System):
-        return Designable(None, Recurrence(found.graph, found.inputs, found.outputs, found.dt_s), unexcited)
+        model = Recurrence(
+            found.graph, found.inputs, found.outputs, found.dt_s, error_bound=found.error_bound
+        )
+        return Designable(None, model, unexcited)
     return Designable(found.equations(), None, unexcited)
 
 

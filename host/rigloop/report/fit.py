@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from rigloop.control.insight import Insight
+from rigloop.report.insight import add_insight
 from rigloop.report.page import Page, label, legend_above, mark_restarts, name_plot, new_figure
 from rigloop.system import System
 
@@ -32,12 +34,15 @@ def fit_page(system: System) -> Page:
         bottom.set_ylabel("error")
     legend_above(figure, axes[0, 0])
     mark_restarts(axes, system.arrays["held_out_starts"])
-    axes[-1, 0].set_xlabel("held-out row")
+    axes[-1, 0].set_xlabel("scored row")
     page.figure(
         figure,
-        "The free run on held-out blocks, which meet at the dotted lines. The band is the 90% interval.",
+        "The rows that were scored, in runs that meet at the dotted lines. The band is the 90% interval.",
     )
+    if insight := Insight.of(system):
+        add_insight(page, insight)
     if "losses" in info:
+        page.heading("Training")
         figure, axes = new_figure()
         axes[0, 0].semilogy(np.linspace(0, 100, len(info["losses"])), info["losses"])
         axes[0, 0].set(xlabel=f"per cent of the last fit ({info['solver']})", ylabel="training loss")

@@ -15,7 +15,7 @@ from rigloop_codegen import ops
 from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.channels import Channel, names_of
 from rigloop_codegen.errors import UserError, suggest
-from rigloop_codegen.graph import Graph, flat_values, rewrite
+from rigloop_codegen.graph import Graph, flat_values, rewrite, spans
 from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array
 from rigloop_codegen.passes.tangents import with_tangents
@@ -118,6 +118,12 @@ class Dynamics(HasChannels):
         pairs = zip(self.state_names, self.default_state, strict=True)
         return np.array([values.get(name, default) for name, default in pairs])
 
+    def started(self, state: Array, delay_s: float) -> "Dynamics":
+        """From a state of the smooth form, which may lack the last few."""
+        return replace(
+            self, default_state=np.append(state, self.default_state[len(state) :]), delay_s=delay_s
+        )
+
     def __call__(self, states: Array, inputs: Array) -> tuple[Array, Array]:
         """The next states and the outputs, for rows of states and inputs."""
         following, outputs = np.hsplit(self._tape.map(self._points(states, inputs)), [len(self.states)])
@@ -142,7 +148,11 @@ class Dynamics(HasChannels):
         n = len(self.states)
         names = [name for name in wanted if name in self.output_names]
         rows = [*range(n), *(n + self.output_names.index(name) for name in names)]
-        weights = np.array([1 / self.dt_s] * n + [GOAL_WEIGHT / scales[name] for name in names])
+        first = np.append(self.posed(wanted), guess)
+        # A black box's states have any scale, and a steep equation would drown the goal.
+        steepest = np.nan_to_num(np.abs(self.jacobians(first[None, :n], first[None, n:])[0, :n])).max(axis=1)
+        of_rest = 1 / (self.dt_s * np.maximum(steepest, 1))
+        weights = np.append(of_rest, [GOAL_WEIGHT / scales[name] for name in names])
         targets = [wanted[name] for name in names]
 
         def residuals(points: Array) -> Array:
@@ -156,7 +166,7 @@ class Dynamics(HasChannels):
             slopes[:n, :n] -= np.eye(n)
             return np.asarray(np.nan_to_num(slopes) * weights[:, None])
 
-        point = gauss_newton(residuals, jacobian, np.append(self.posed(wanted), guess), 1e-10)
+        point = gauss_newton(residuals, jacobian, first, 1e-10)
         return point[:n], point[n:]
 
     def settled(self, values: Mapping[str, float]) -> Array:
@@ -183,9 +193,11 @@ class Dynamics(HasChannels):
         state[lags] = gauss_newton(residuals, jacobian, state[lags], 1e-10)
         return state
 
-    def frozen(self) -> "Dynamics":
-        """With its parameters as constants."""
-        constants = {node: ops.constant(node.data) for node in self.parameters.nodes}
+    def frozen(self, values: Array | None = None) -> "Dynamics":
+        """With its parameters as constants: their own values, or these."""
+        nodes = self.parameters.nodes
+        flat = self.parameters.values if values is None else values
+        constants = {node: ops.constant(flat[spans(nodes)[node.name]]) for node in nodes}
         x = ops.input("x", len(self.states))
         u = ops.input("u", self.input_size)
         step, measure = (

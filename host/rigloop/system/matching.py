@@ -110,9 +110,7 @@ class StandIn(DynamicModel):
         return self.model.simulation_substeps(dt_s)
 
     def dynamics(self, dt_s: float, *, smooth: bool = False) -> Dynamics:
-        own = replace(
-            self.model.dynamics(dt_s, smooth=smooth), default_state=self.start, delay_s=self.delay_s
-        )
+        own = self.model.dynamics(dt_s, smooth=smooth).started(self.start, self.delay_s)
         missing = [sensor for sensor in self.sensors if sensor.name not in own.output_names]
         if not missing:
             return own

@@ -9,7 +9,7 @@ from rigloop_codegen import ops
 from rigloop_codegen.backends.tape import Stepper
 from rigloop_codegen.channels import Channel, names_of
 from rigloop_codegen.errors import UserError, suggest
-from rigloop_codegen.graph import Graph
+from rigloop_codegen.graph import Graph, spans
 from rigloop_codegen.operations import Array
 from rigloop_codegen.passes.simplify import simplify
 
@@ -67,6 +67,10 @@ class Motion(HasChannels):
     def set_parameters(self, values: Mapping[str, float]) -> None:
         raise UserError("Only a plant made of equations has parameters to change.")
 
+    def draw_parameters(self, values: Array) -> None:
+        """All of them, in the order of the model's `Parameters`."""
+        raise NotImplementedError
+
     def index(self, name: str) -> int:
         if name not in self.state_names:
             advice = suggest(name, self.state_names) if self.states else "A fitted model has no named states."
@@ -117,6 +121,14 @@ class GraphMotion(Motion):
         if not self._values:
             super().set_parameters(values)
         self._parameters.check(values, "the simulated plant")
-        self._values |= {name: np.array([value]) for name, value in values.items()}
+        self._set({name: np.array([value]) for name, value in values.items()})
+
+    def draw_parameters(self, values: Array) -> None:
+        self._set({name: values[span] for name, span in spans(self._parameters.nodes).items()})
+
+    def _set(self, values: Mapping[str, Array]) -> None:
+        self._values |= values
         for stepper in (self._moving, self._still):
-            stepper.tape.set_parameters([self._values[n.name][0] for n in stepper.tape.graph.parameters])
+            stepper.tape.set_parameters(
+                [x for n in stepper.tape.graph.parameters for x in self._values[n.name]]
+            )

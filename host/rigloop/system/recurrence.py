@@ -1,10 +1,11 @@
 """A model in discrete time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from rigloop.system.dynamics import Dynamics, Function, Origin
+from rigloop.system.error_bound import ErrorBound
 from rigloop.system.motion import DynamicModel
 from rigloop_codegen import ops
 from rigloop_codegen.backends.tape import Tape
@@ -34,6 +35,7 @@ class Recurrence(DynamicModel):
     inputs: tuple[Channel, ...]
     outputs: tuple[Channel, ...]
     dt_s: float | None = None
+    error_bound: ErrorBound | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if (len(self.inputs), len(self.outputs)) != (self.graph.input_size, self.graph.output_size):
@@ -46,7 +48,7 @@ class Recurrence(DynamicModel):
         return self.dt_s
 
     def dynamics(self, dt_s: float, *, smooth: bool = False) -> Dynamics:
-        """`dt_s` is a whole number of its own steps."""
+        """`dt_s` is a whole number of its own steps. The smooth form leaves out the error bound."""
         steps = whole_steps(self.dt_s or dt_s, dt_s)
         graph = without_unused_states(expand_delays(self.graph.frozen(tunables=True)))
         # A state that is set once, such as the flag of a filled delay line, is as good as a constant.
@@ -78,7 +80,7 @@ class Recurrence(DynamicModel):
         first = Tape(graph, lanes=1).run(np.zeros((1, 1, graph.input_size))).state[0]
         lines = {node.name for node in self.graph.nodes if node.op is Op.DELAY}
         default = [first[spans(graph.states)[s.name]] if s.name in lines else s.data for s in updates]
-        return Dynamics(
+        dynamics = Dynamics(
             step,
             function(list(graph.outputs.values())),
             channels_of(updates.keys()),
@@ -88,3 +90,4 @@ class Recurrence(DynamicModel):
             dt_s,
             Origin.FITTED,
         )
+        return self.error_bound.around(dynamics) if self.error_bound and not smooth else dynamics

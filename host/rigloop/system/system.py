@@ -126,6 +126,7 @@ class System(Recurrence):
         return replace(
             self,
             graph=graph,
+            error_bound=None,
             misfit=None,
             inverse=None,
             equations=None,

@@ -16,12 +16,11 @@ from rigloop.models.conditioning import Conditioning
 from rigloop.models.data import FEWEST_ROWS, Data
 from rigloop.models.families import FAMILIES
 from rigloop.models.layers import activation as find_activation
-from rigloop.models.scores import by_output, error_scores, interval_widths
 from rigloop.models.search import Candidate, Tournament, search_all, search_family
 from rigloop.models.settings import Settings
 from rigloop.system import System
-from rigloop.system.records import Validation
 from rigloop.tasks.fit_local import ARMAX, LocalRival, refuse_undetermined
+from rigloop.tasks.fit_scores import POOR, Scored, assessed, held_out, require_use
 from rigloop.tasks.progress import progress_bar
 from rigloop_codegen.errors import CheckError, UserError, suggest
 
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
 AUTO_BUDGET_S = 60.0
 SEARCH_SHARE = 0.93  # of the budget; the last iterations and the scoring overrun their deadline a little
 PARALLEL_BUDGET_S = 8.0  # below this, starting workers costs more than they give
-PLOTTED_ROWS = 4000
 VERIFIED_ROWS = 300
 
 
@@ -129,7 +127,8 @@ def fit(
             deployed(system), str(board), rate_hz=rate_hz, precision=precision, max_rows=VERIFIED_ROWS
         ).as_dict()
 
-    def finished(system: System) -> System:
+    def finished(system: System, scored: Scored) -> System:
+        system = scored.onto(system, data.warmup_rows + rival.dead_rows(system), decimate)
         info = {**system.info, "provenance": _provenance(recordings, data, settings)}
         if future := [text for text in recordings[0].formulas(system.input_names) if reads_future(text)]:
             reason = f"The model reads future samples ({', '.join(future)}), which a device lacks."
@@ -137,18 +136,19 @@ def fit(
             info["not_exportable"] = reason
         sources = tuple(recordings[0].sources(system.input_names + system.output_names))
         system = deployed(replace(system, info=info, sources=sources))
-        if output:
-            system.save(output)
         if report:
             from rigloop.report.fit import fit_page
 
             fit_page(system).save(report)
+        require_use(system, scored)
+        if output:
+            system.save(output)
         return system
 
     refuse_undetermined(raw, model)
     rival = LocalRival(data, model, is_plain=not (board or conditioning))
     if rival.is_only_answer:
-        return finished(rival.system())
+        return finished(*rival.result())
 
     budget = budget or (AUTO_BUDGET_S if model == "auto" else math.inf)
     with progress_bar("Fitting") as progress:
@@ -160,13 +160,11 @@ def fit(
                 tournament.add_ensembles()
         else:
             search_family(tournament, model, settings)
-        eligible = [
-            c for c in tournament.ranking() if c.recipe.kind == model or (model == "auto" and c.is_bounded)
-        ]
+        eligible = _eligible(tournament, model)
         if not eligible:
             raise tournament.failure or UserError("No model stays bounded on these rows. Record for longer.")
         if rival.beats(eligible[0].score):
-            return finished(rival.system())
+            return finished(*rival.result())
         began = time.time()
         best = _best_on_board(eligible, check) if board else eligible[0]
         tournament.deadline += time.time() - began  # builds are not charged to the budget
@@ -174,20 +172,12 @@ def fit(
     if not np.isfinite(system.graph.parameter_values).all():
         raise UserError(f"{best.recipe} did not converge. Try another --model, or a larger --penalty.")
 
-    info = {**system.info, **_assessment(tournament, best)}
+    system, scored = assessed(system, tournament, best)
+    if rival.corrects(system, scored):
+        return finished(*rival.result())
     if board:
-        info["board"] = check(system)
-    widths = {float(level): tuple(each) for level, each in info["intervals"].items()}
-    system = replace(system, validation=Validation(data.warmup_rows * decimate, widths))
-    shown = slice(PLOTTED_ROWS)
-    starts = np.cumsum([len(b.piece.inputs) - b.lead for _, blocks in tournament.folds for b in blocks])[:-1]
-    held_out = {
-        "held_out_measured": tournament.measured[shown],
-        "held_out_errors": best.errors[shown],
-        "held_out_starts": starts[starts < PLOTTED_ROWS],
-    }
-    system = replace(system, info=info, arrays={**system.arrays, **held_out})
-    return finished(rival.beside(system, best.score))
+        system = replace(system, info={**system.info, "board": check(system)})
+    return finished(rival.beside(system, scored, tournament), scored)
 
 
 def _check_settings(model: str, settings: Settings) -> None:
@@ -221,6 +211,17 @@ def _data(logs: Sequence[Log], inputs: list[str], outputs: list[str]) -> Data:
     return data
 
 
+def _eligible(tournament: Tournament, model: str) -> list[Candidate]:
+    """`auto` takes an unbounded model only where no bounded one is of use: the plant is then unstable."""
+    ranking = tournament.ranking()
+    if model != "auto":
+        return [each for each in ranking if each.recipe.kind == model]
+    bounded = [each for each in ranking if each.is_bounded]
+    if bounded and held_out(tournament, bounded[0]).error < POOR:
+        return bounded
+    return [each for each in ranking if each.score < 0.1 * POOR] or bounded
+
+
 def _best_on_board(ranking: Sequence[Candidate], check: Callable[[System], object]) -> Candidate:
     """A candidate that is too large or too slow rules out all costlier ones, so the costs are bisected."""
     left, passed, failure, index = list(ranking), None, None, 0
@@ -241,42 +242,6 @@ def _best_on_board(ranking: Sequence[Candidate], check: Callable[[System], objec
     if passed is None:
         raise failure or CheckError("No model fits the board.")
     return passed
-
-
-def _assessment(tournament: Tournament, best: Candidate) -> dict[str, Any]:
-    data = tournament.data
-    names, measured = [channel.name for channel in data.outputs], tournament.measured
-    constant = [c.name for c, moves in zip(data.inputs, data.input_scale.deviation, strict=True) if not moves]
-    warnings = [f"The input {name!r} is constant in the logs, so the model ignores it." for name in constant]
-    if not best.is_bounded:
-        warnings.append("The model is UNSTABLE: it does not stay bounded on perturbed inputs.")
-    elif best.score > 0.9:
-        warnings.append("The model predicts held-out rows hardly better than their mean. Check the inputs.")
-    rival = min(tournament.ranking(), key=lambda candidate: candidate.score)
-    if not rival.is_bounded and rival.score < 0.1 * best.score:
-        warnings.append(f"{rival.recipe} predicts far better, but is unstable. The plant itself may be.")
-    return {
-        "recipe": str(best.recipe),
-        "bounded": best.is_bounded,
-        "warmup_rows": data.warmup_rows,
-        "scores": {
-            "mode": "free run",
-            "rows": "5-fold blocked cross-validation" if tournament.is_short else "held-out blocks",
-            "outputs": by_output(names, error_scores(measured, measured + best.errors)),
-        },
-        "intervals": interval_widths(best.errors),
-        "ranking": [
-            {
-                "model": str(c.recipe),
-                "error": c.score,
-                "parameters": c.size,
-                "bounded": c.is_bounded,
-                "chosen": c is best,
-            }
-            for c in tournament.ranking()
-        ],
-        "warnings": warnings,
-    }
 
 
 def _provenance(logs: Sequence[Log], data: Data, settings: Settings) -> dict[str, Any]:

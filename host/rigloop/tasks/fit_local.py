@@ -8,21 +8,23 @@ import numpy as np
 
 from rigloop.models import experiment
 from rigloop.models.data import Data
-from rigloop.models.families import FAMILIES
-from rigloop.models.scores import by_output, error_scores, interval_widths
+from rigloop.models.families import LINEAR
+from rigloop.models.search import Tournament
 from rigloop.system import System
-from rigloop.system.records import Validation
-from rigloop_codegen.errors import UserError
+from rigloop.tasks.fit_scores import Scored
+from rigloop_codegen.errors import CheckError, UserError
 
 if TYPE_CHECKING:
     from rigloop.models.armax.validation import Validated
 
 ARMAX = "armax"
-LINEAR = [name for name, family in FAMILIES.items() if family.is_linear]
 MOST_CHANNELS = 3  # of inputs, and of outputs
 LONG_DELAY = 20  # samples, beyond what the other families search
 AS_GOOD = 1.5  # times the best error, plus
 NEGLIGIBLE = 1e-3  # of the outputs' variance
+BIAS = 3e-3  # of the outputs' variance, between two models' free runs
+FAR_BETTER = 10.0
+UNSTABLE_NOTE = "The plant is unstable, so a free run leaves any log. `design` can hold it."
 FEEDBACK_NOTE = (
     "The log looks as if it was taken under feedback, which misleads a free-run fit. `design` uses a fit of "
     "one-step predictions with a noise model, which is consistent there."
@@ -74,58 +76,65 @@ class LocalRival:
     def beats(self, error: float) -> bool:
         fit = self._fit
         is_delayed = fit and self._model == "auto" and fit.model.delay > LONG_DELAY
-        return bool(fit and is_delayed and AS_GOOD * _error(fit) < error)
+        return bool(fit and is_delayed and AS_GOOD * _scored(fit).error < error)
 
-    def beside(self, system: System, error: float) -> System:
-        """The winner, with the local model for `design` if that is as good, or the only consistent one."""
+    def corrects(self, system: System, scored: Scored) -> bool:
+        """Whether feedback has misled a linear winner, or no free run stays with the log."""
         fit = self._fit
-        if fit and self._has_feedback:
+        if not fit or not fit.is_useful:
+            return False
+        if scored.is_useless:
+            return True
+        if not (self._has_feedback and system.kind in LINEAR):
+            return False
+        theirs, ours = (self._data.whole_runs(each)[1] for each in (system, self.result()[0]))
+        return bool(np.mean(np.square((theirs - ours) * self._data.output_scale.gain)) > BIAS)
+
+    def beside(self, system: System, scored: Scored, tournament: Tournament) -> System:
+        """The winner, with the local model for `design` if that is as good, or the only consistent one.
+
+        Feedback flatters linear models as much as others, so it does not explain a far better nonlinear one.
+        """
+        fit = self._fit
+        if not fit:
+            return system
+        linear = min((c.score for c in tournament.ranking() if c.recipe.kind in LINEAR), default=np.inf)
+        if self._has_feedback and not FAR_BETTER * scored.error < linear < np.inf:
             info = {**system.info, "warnings": [*system.info["warnings"], FEEDBACK_NOTE]}
             return replace(system, local=fit.model, info=info)
-        if fit and not fit.is_unstable and _error(fit) < AS_GOOD * error + NEGLIGIBLE:
+        if not fit.horizon and _scored(fit).error < AS_GOOD * scored.error + NEGLIGIBLE:
             return replace(system, local=fit.model)
         return system
 
-    def system(self) -> System:
+    def dead_rows(self, system: System) -> int:
+        return math.ceil(self._fit.model.delay) if self._fit and system.kind == ARMAX else 0
+
+    def result(self) -> tuple[System, Scored]:
         from rigloop.models.armax.system import as_system
 
         fit = self._fit
         assert fit
-        system = as_system(fit.model)
-        recipe = f"armax, order {len(fit.model.change)}"
-        warnings = []
-        if fit.is_unstable:
-            warnings.append("The plant is unstable, so a free run leaves any log. `design` can hold it.")
-        if not _error(fit) < 0.9:
-            warnings.append(
-                "The model predicts held-out rows hardly better than their mean. Check the inputs."
+        data = self._data
+        if fit.horizon and not fit.is_useful:
+            raise CheckError(
+                "No model predicts the outputs better than their last values do. Check that the inputs drive "
+                "them, and record with larger steps."
             )
-        warmup_rows = self._data.warmup_rows + math.ceil(fit.model.delay)
-        scores = error_scores(fit.measured, fit.measured + fit.errors)
-        ranking = {"model": recipe, "error": _error(fit), "parameters": fit.model.matrices[0].size}
-        intervals = interval_widths(fit.errors)
+        first = np.mean([y[: data.warmup_rows // 5 + 1].mean(axis=0) for _, y in data.pieces], axis=0)
+        start = dict(zip(fit.model.output_names, first, strict=True))
+        system = as_system(fit.model, start if data.starts_at_rest else None)
+        scored = _scored(fit)
+        recipe = f"armax, order {len(fit.model.change)}"
+        ranking = {"model": recipe, "error": scored.error, "parameters": fit.model.matrices[0].size}
         info = {
             **system.info,
             "recipe": recipe,
             "bounded": not fit.is_unstable,
             "under_feedback": self._has_feedback,
-            "warmup_rows": warmup_rows,
-            "scores": {
-                "mode": f"up to {fit.horizon} steps ahead" if fit.horizon else "free run",
-                "rows": "the held-out end of the log",
-                "outputs": by_output(system.output_names, scores),
-            },
-            "intervals": intervals,
             "ranking": [ranking | {"bounded": not fit.is_unstable, "chosen": True}],
-            "warnings": warnings,
+            "warnings": [UNSTABLE_NOTE] * fit.is_unstable,
         }
-        held_out = {
-            "held_out_measured": fit.measured,
-            "held_out_errors": fit.errors,
-            "held_out_starts": np.arange(0, len(fit.errors), fit.horizon or len(fit.errors))[1:],
-        }
-        widths = {float(level): tuple(each) for level, each in intervals.items()}
-        return replace(system, info=info, arrays=held_out, validation=Validation(warmup_rows, widths))
+        return replace(system, info=info), scored
 
 
 def _suits(data: Data) -> bool:
@@ -134,6 +143,7 @@ def _suits(data: Data) -> bool:
     return bool(data.dt_s and is_small and is_long and data.input_scale.deviation.all())
 
 
-def _error(fit: "Validated") -> float:
-    """MSE / variance, as the tournament scores."""
-    return float(np.mean(1 - error_scores(fit.measured, fit.measured + fit.errors)["r2"]))
+def _scored(fit: "Validated") -> Scored:
+    mode = f"up to {fit.horizon} steps ahead" if fit.horizon else "free run"
+    starts = np.arange(0, len(fit.errors), fit.horizon or len(fit.errors))[1:]
+    return Scored(mode, "the held-out end of the log", fit.measured, fit.errors, starts)

@@ -14,6 +14,7 @@ from rigloop.logs.formulas import Names, split_names
 from rigloop.models.data import Data
 from rigloop.models.grey_box import GreyBox
 from rigloop.models.training import Piece
+from rigloop.models.wrapping import unwrapped
 from rigloop.plants import Plant, PlantSource, load_designable, servo
 from rigloop.system import Channel, System
 from rigloop.system.delay import tap
@@ -52,7 +53,8 @@ def fit_plant(
     measured = [plant.outputs[plant.output_names.index(name)] for name in outputs]
     converted = [log.in_units(_convertible(log, plant.inputs) + measured, plant.name) for log in logs]
     data = Data.of(converted, plant.input_names, outputs)
-    pieces = [Piece(u, _unwrapped(y, measured)) for u, y in data.pieces if len(y) >= FEWEST_ROWS]
+    turns = [each.turn for each in measured]
+    pieces = [Piece(u, unwrapped(y, turns)) for u, y in data.pieces if len(y) >= FEWEST_ROWS]
     if not pieces:
         raise UserError(f"{logs[0].source} has no {FEWEST_ROWS} rows in a row. Record for longer.")
     for name in np.compress(data.output_scale.deviation == 0, outputs):
@@ -129,11 +131,6 @@ def _paired(channels: Sequence[str], own: Sequence[str]) -> dict[str, str]:
 def _convertible(log: Log, inputs: Sequence[Channel]) -> list[Channel]:
     """Any other command is whatever the plant's gain makes of it."""
     return [each for each in inputs if conversion(log.unit(each.name), each.unit)]
-
-
-def _unwrapped(values: Array, channels: Sequence[Channel]) -> Array:
-    pairs = zip(values.T, channels, strict=True)
-    return np.column_stack([np.unwrap(column, period=c.turn) if c.turn else column for column, c in pairs])
 
 
 def _sampled(plant: Plant, data: Data, first: Array, dt_s: float) -> System:

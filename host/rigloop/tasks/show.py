@@ -1,5 +1,6 @@
 """What a model or controller is."""
 
+from rigloop.control.insight import Insight
 from rigloop.files import PathLike
 from rigloop.system import System
 from rigloop.system.system import MOST_LISTED_VALUES
@@ -8,7 +9,7 @@ from rigloop_codegen.operations import Op
 
 
 def show(model: System | PathLike) -> dict[str, object]:
-    """Its channels and parameters, and all that was recorded with it: equations, scores and provenance."""
+    """Its channels, parameters and linear form, and the equations, scores and provenance stored with it."""
     system = load_any(model)
     parameters = {
         node.name: {
@@ -18,7 +19,9 @@ def show(model: System | PathLike) -> dict[str, object]:
         }
         for node in system.graph.parameters
     }
+    insight = Insight.of(system)
     return {
+        **({"linear": insight.as_dict()} if insight else {}),
         **{name: value for name, value in system.info.items() if name != "losses"},
         "kind": system.kind,
         "dt": system.dt_s,

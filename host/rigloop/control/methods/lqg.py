@@ -11,18 +11,19 @@ from rigloop.control.lqg.graph import law_graph
 from rigloop.control.lqg.law import Plant
 from rigloop.control.lqg.search import Demands, Found, search
 from rigloop.control.setup import Setup
+from rigloop.system.dynamics import Origin
 from rigloop.system.local import Curve, LocalModel
 
 MOST_TAPS = 16  # of the delay, beyond which the controller steps every few ticks
 UNSTABLE_PEAK = 1.9
+REDUCTION_ERROR = 3e-3  # of the largest Hankel value
+STATES_AN_OUTPUT = 3  # at most, and as many to share
 
 
 def candidates(setup: Setup, seed: int) -> Iterator[Candidate]:
     plant = plant_of(setup)
     local = plant.model
-    truth = replace(
-        setup.model.dynamics(local.dt_s), default_state=setup.whole_start, delay_s=local.delay * local.dt_s
-    )
+    truth = setup.model.dynamics(local.dt_s).started(setup.whole_start, setup.delay * setup.dt_s)
     demands = Demands(uncertainty=setup.uncertainty)
     if np.abs(1 + np.linalg.eigvals(local.change)).max() > 1 + 1e-3:
         demands = replace(demands, peak=UNSTABLE_PEAK, gain=1.2)
@@ -49,8 +50,14 @@ def candidate_of(found: Found) -> Candidate:
 
 
 def plant_of(setup: Setup) -> Plant:
-    """An identified one keeps its curve. Any other model is linearised at the goal."""
+    """A local model keeps its curve. Any other is linearised at the goal, and a black box reduced."""
     linear = setup.delay_free_linear
+    delay = setup.delay
+    if setup.dynamics.origin is Origin.FITTED and not setup.curve:
+        whole, linear = setup.linear.without_dead_time()
+        delay = float(whole)
+        most_states = STATES_AN_OUTPUT * (1 + len(linear.c))
+        linear = linear.reduced(REDUCTION_ERROR, most_states, setup.authority, setup.scales)
     inputs = setup.dynamics.inputs
     sizes = np.abs(setup.ranges).max(axis=0)
     curve = Curve.straight(len(inputs))
@@ -67,6 +74,6 @@ def plant_of(setup: Setup) -> Plant:
         setup.holding / sizes,
         sizes,
         curve,
-        setup.delay,
+        delay,
     )
     return Plant(local.slower(max(math.ceil(local.delay / MOST_TAPS), 1)), setup.task)

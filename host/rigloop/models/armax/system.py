@@ -1,8 +1,7 @@
 """A local model as a `System`, for `predict`, `show` and `codegen`."""
 
 import math
-
-import numpy as np
+from collections.abc import Mapping
 
 from rigloop.system import System
 from rigloop.system.delay import tap
@@ -11,18 +10,16 @@ from rigloop_codegen import ops
 from rigloop_codegen.graph import Graph
 
 
-def as_system(local: LocalModel) -> System:
-    dynamics = local.dynamics(local.dt_s)
+def as_system(local: LocalModel, start: Mapping[str, float] | None = None) -> System:
+    """By default it starts at rest, as near to the outputs `start` as it can."""
+    resting = local.about(start, dict.fromkeys(start, 1.0)) if start else local
+    dynamics = resting.dynamics(local.dt_s)
     inputs = ops.input("inputs", len(local.inputs))
     x = ops.state("x", dynamics.default_state)
     line = ops.delay(inputs, math.ceil(local.delay) + 1, "input history") if local.delay else inputs
     following = dynamics.step(x, tap(line, inputs.size, local.delay))
     graph = Graph([inputs], {"outputs": dynamics.measure(x, inputs)}, {x: following})
     summary = f"{x.size} states, behind a delay of {local.delay * local.dt_s:.3g} s, fitted one step ahead"
-    with np.errstate(all="ignore"):
-        poles = np.log(1 + np.linalg.eigvals(local.change) + 0j) / local.dt_s
-    shown = (f"{p.real:.4g} +- {p.imag:.4g}j" if p.imag else f"{p.real:.4g}" for p in poles if p.imag >= 0)
-    summary += f"\nPoles [1/s]: {', '.join(shown)}"
     for name, dead_band, power in zip(
         local.input_names, local.curve.dead_band * local.sizes, local.curve.power, strict=True
     ):

@@ -14,6 +14,8 @@ HELD_OUT_SHARE = 0.3
 MOST_ROWS = 6000  # of each recording
 SPARE_DELAY = 8  # rows by which a first estimate of the dead time may be too long
 HORIZON_GROWTH = 2.0  # an unstable plant is predicted for as long as an error grows by e to this power
+USEFUL = 0.8  # of the squared error of a guess
+DRIFT = 0.25  # of the variance, beyond which a free run of an integrating plant has lost the log
 SURE_GROWTH = 5.0  # the same over the whole log, beyond which no open loop can have given it
 
 
@@ -23,10 +25,17 @@ class Validated:
     measured: Array
     errors: Array
     horizon: int | None  # None is a free run
+    is_unstable: bool = False
 
     @property
-    def is_unstable(self) -> bool:
-        return self.horizon is not None
+    def is_useful(self) -> bool:
+        """Whether it beats the outputs' mean, or over a horizon their value at its start."""
+        guess = self.measured.mean(axis=0)
+        if self.horizon:
+            guess = np.repeat(self.measured[:: self.horizon], self.horizon, axis=0)
+        return bool(
+            (np.square(self.errors).sum(axis=0) < USEFUL * np.square(self.measured - guess).sum(axis=0)).any()
+        )
 
 
 def validated(data: Data) -> Validated:
@@ -37,11 +46,18 @@ def validated(data: Data) -> Validated:
     trained = _fitted(data, [(u[:first], y[:first]), *pieces[1:]])
     model = _fitted(data, pieces)
     growths = np.log(np.abs(1 + np.linalg.eigvals(model.matrices[..., : len(model.change)])).max(axis=1))
-    if np.quantile(growths, 0.1) * len(u) > SURE_GROWTH:
-        horizon = int(np.clip(HORIZON_GROWTH / growths[0], 2 * len(model.change), len(u) - first))
-        errors = _errors(trained, u, y, np.arange(first, len(u) - horizon + 1, horizon), horizon, horizon)
-        return Validated(model, y[first : first + len(errors)], errors, horizon)
-    return Validated(model, y[first:], _errors(trained, u, y, np.array([first]), first, len(u) - first), None)
+    is_unstable = bool(np.quantile(growths, 0.1) * len(u) > SURE_GROWTH)
+    if is_unstable:
+        reach = HORIZON_GROWTH / growths[0]
+    else:
+        errors = _errors(trained, u, y, np.array([first]), first, len(u) - first)
+        integrates = growths[0] * len(u) > -SURE_GROWTH
+        if not integrates or (np.mean(errors**2, axis=0) < DRIFT * y.var(axis=0)).all():
+            return Validated(model, y[first:], errors, None)
+        reach = _time_scale(data.output_scale.apply(y)) / 2
+    horizon = int(np.clip(reach, 2 * len(model.change), len(u) - first))
+    errors = _errors(trained, u, y, np.arange(first, len(u) - horizon + 1, horizon), horizon, horizon)
+    return Validated(model, y[first : first + len(errors)], errors, horizon, is_unstable)
 
 
 def _fitted(data: Data, pieces: list[tuple[Array, Array]]) -> LocalModel:

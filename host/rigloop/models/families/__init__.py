@@ -34,3 +34,4 @@ FAMILIES = {
     "nlss": Family(fit_nlss, "order delay integrate layers activation penalty iterations"),
     "gp": Family(fit_gp, "history delay feedback"),
 }
+LINEAR = [name for name, family in FAMILIES.items() if family.is_linear]

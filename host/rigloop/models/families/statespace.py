@@ -32,6 +32,7 @@ START_ROWS = 16_000  # enough to find a linear model, or the basin of a nonlinea
 MOST_ROWS = 400_000  # more add nothing to a few hundred parameters
 DEPTHS = (0, 10, 40)  # rows of past and future for the subspace starts, beyond the fewest that will do
 HORIZON, LONGEST_HORIZON = 1000, 25_000  # rows of a free run in training
+COASTING = 2.0  # times the loss of short runs, beyond which their fitted starts do the work
 FRICTION_STEEPNESS = 20.0
 START_SPREAD = 2.0  # of a white state, at the start of a recording
 
@@ -61,7 +62,7 @@ def fit_ss(data: Data, settings: Settings, effort: Effort) -> System:
         graph = _linear_graph(sample, settings, subspace(pieces, order, depth), pieces)
         trials.append(solve(_problem(graph, sample, settings), effort.share(0.2, 4), "lm"))
     best = min(trials, key=lambda solution: solution.losses[-1])
-    return _refined(best.graph, "ss", data, settings, effort.share(1.0, settings.iterations or 20))
+    return _refined_linear(best.graph, data, settings, effort.share(1.0, settings.iterations or 20))
 
 
 def fit_nlss(data: Data, settings: Settings, effort: Effort) -> System:
@@ -72,7 +73,15 @@ def fit_nlss(data: Data, settings: Settings, effort: Effort) -> System:
 def refine(system: System, data: Data, settings: Settings, effort: Effort) -> System:
     """Goes on fitting a state-space model, perhaps to other rows."""
     effort = effort.share(1.0, effort.iterations or settings.iterations or 100)
-    return _refined(system.graph, system.kind, data, settings, effort)
+    if system.kind == "ss":
+        return _refined_linear(system.graph, data, settings, effort)
+    # An integrator's drift shows only in long runs, which need a good start from short ones.
+    graph = system.graph
+    whole = bool(settings.integrate) and _is_long(data)
+    if whole:
+        effort = effort.share(1.0, -(-(effort.iterations or 0) // 2))
+        graph = solve(_problem(graph, data, settings), effort.share(0.4, effort.iterations)).graph
+    return _refined(graph, system.kind, data, settings, effort, whole=whole)[0]
 
 
 def with_hidden_layer(linear: System, data: Data, settings: Settings) -> System:
@@ -144,12 +153,30 @@ def _hidden_states(graph: Graph) -> tuple[str, ...]:
     return tuple(name for name in (STATE, POSITION) if name in graph.by_name)
 
 
-def _refined(graph: Graph, kind: str, data: Data, settings: Settings, effort: Effort) -> System:
-    # An integrator's drift shows only in long runs, which need a good start from short ones.
-    whole = bool(settings.integrate) and kind == "nlss" and max(len(u) for u, _ in data.pieces) > 2 * HORIZON
-    if whole:
-        effort = effort.share(1.0, -(-(effort.iterations or 0) // 2))
-        graph = solve(_problem(graph, data, settings), effort.share(0.4, effort.iterations)).graph
+def _is_long(data: Data) -> bool:
+    return max(len(u) for u, _ in data.pieces) > 2 * HORIZON
+
+
+def _refined_linear(graph: Graph, data: Data, settings: Settings, effort: Effort) -> System:
+    """Short runs reward a mode that never dies, since their fitted starts can aim it. Whole runs do not."""
+
+    def whole_loss(system: System) -> float:
+        return float(np.mean(np.square(data.whole_runs(system)[1] * data.output_scale.gain)))
+
+    short, short_loss = _refined(graph, "ss", data, settings, effort)
+    if settings.integrate or not (data.is_smooth and _is_long(data)):
+        return short
+    loss = whole_loss(short)
+    if loss < COASTING * short_loss:
+        return short
+    whole, _ = _refined(short.graph, "ss", data, settings, effort, whole=True)
+    return short if loss < whole_loss(whole) else whole
+
+
+def _refined(
+    graph: Graph, kind: str, data: Data, settings: Settings, effort: Effort, *, whole: bool = False
+) -> tuple[System, float]:
+    """With its loss."""
     problem = _problem(graph, data, settings, whole=whole)
     solution = solve(problem, effort)
     order, learnt = graph.by_name[STATE].size, " + W h" if kind == "nlss" else ""
@@ -165,7 +192,8 @@ def _refined(graph: Graph, kind: str, data: Data, settings: Settings, effort: Ef
     graph = solution.graph.with_values(
         dict(zip(_hidden_states(graph), np.split(start, [order]), strict=False))
     )
-    return as_system(data, kind, graph, summary, solution, estimated=_hidden_states(graph), misfit=misfit)
+    system = as_system(data, kind, graph, summary, solution, estimated=_hidden_states(graph), misfit=misfit)
+    return system, solution.losses[-1]
 
 
 def _misfit(problem: Problem, solution: Solution, data: Data) -> Graph:

@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from rigloop.models.data import Block, Data
-from rigloop.models.families import FAMILIES, statespace
+from rigloop.models.families import FAMILIES, LINEAR, statespace
 from rigloop.models.settings import Settings
 from rigloop.models.training import Effort
 from rigloop.system import System
@@ -85,17 +85,13 @@ def trial(
 
 
 def held_out_errors(system: System, blocks: Sequence[Block], warmup_rows: int) -> Array:
-    """Each block is run as `predict --warmup` would run it."""
+    """Each block ends a long free run, as on a fresh log. A state that was fitted just before a block would
+    let a model with barely damped poles coast through it.
+    """
     errors = [np.empty((0, len(system.outputs)))]
     for block in blocks:
-        history = (
-            warmup_rows if system.estimated else max(warmup_rows, 128) if system.feedback else block.lead
-        )
-        first = max(block.lead - history, 0)
-        inputs, outputs = (values[first:] for values in block.piece)
-        errors.append(
-            (system.simulate(inputs, outputs[: block.lead - first]) - outputs)[block.lead - first :]
-        )
+        inputs, outputs = block.piece
+        errors.append((system.simulate(inputs, outputs[:warmup_rows]) - outputs)[block.lead :])
     return np.concatenate(errors)
 
 
@@ -111,7 +107,7 @@ def is_bounded(system: System, data: Data) -> bool:
     moving = np.resize(np.vstack([rows, rows[::-1]]), (PROBE_ROWS, len(mean)))
     still = np.repeat(np.quantile(rows, [0.5, 0.2, 0.8], axis=0), PROBE_ROWS // 6, axis=0)
     outputs = system.simulate(np.tile(np.vstack([mean + PROBE_GAIN * (moving - mean), still]), (2, 1)))
-    integrates = statespace.POSITION in system.estimated
+    integrates = statespace.POSITION in system.estimated or (system.kind in LINEAR and data.is_smooth)
 
     def reach(values: Array) -> Array:
         offsets = np.diff(values, axis=0) if integrates else values - data.output_scale.mean

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rigloop.models.data import Data, Scale
+from rigloop.models.data import Data
 from rigloop.models.families.statespace import START_ROWS
 from rigloop.models.lagged import columns, lagged_products, regress
 from rigloop.models.search.candidate import Candidate, Recipe
@@ -54,7 +54,7 @@ def search_all(tournament: Tournament, seed: int) -> None:
     data, delay = tournament.data, estimate_delay(tournament.data)
     tournament.round([(recipe, None) for recipe in _regressions(data, delay)], 0.12, rows=SCREENING_ROWS)
     orders = ORDERS + HIGH_ORDERS * (data.rows > START_ROWS // 2)
-    forms = product(orders, _delays(delay), (None, True) if _is_smooth(data) else (None,))
+    forms = product(orders, _delays(delay), (None, True) if data.is_smooth else (None,))
     recipes = [
         Recipe("ss", Settings(order=order, delay=lag, integrate=integrate))
         for order, lag, integrate in forms
@@ -98,12 +98,6 @@ def estimate_delay(data: Data) -> int:
 
     delay = min(range(history + 1), key=criterion)
     return max(delay - 1, 0) if delay < history - 1 else 0  # a weak first response is easily missed
-
-
-def _is_smooth(data: Data) -> bool:
-    """Whether the outputs move little in a step, as those of an integrating plant do."""
-    steps = Scale.of([np.diff(y, axis=0) for _, y in data.at_most(SCREENING_ROWS).pieces])
-    return bool((steps.deviation < 0.15 * data.output_scale.deviation).all())
 
 
 def _delays(delay: int) -> list[int | None]:

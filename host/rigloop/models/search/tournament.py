@@ -110,10 +110,7 @@ class Tournament:
         for (candidate, fold), outcome in zip(chosen, self._run(jobs, 1.0, None), strict=True):
             before = self._by_fold(candidate.errors)[fold].sum()
             is_sound = outcome and (outcome[2] or not candidate.is_bounded)
-            if is_sound and (
-                FAMILIES[candidate.recipe.kind].is_linear
-                or self._squares(outcome[1]).sum() <= WORST_REFIT * before
-            ):
+            if is_sound and self._squares(outcome[1]).sum() <= WORST_REFIT * before:
                 members.append(outcome[0])
             elif candidate.bounded[fold] or not candidate.is_bounded:
                 members.append(candidate.systems[fold])
