@@ -148,3 +148,53 @@ def test_a_quick_one_way_rig_does_not_start_so_fast_that_the_device_stops_it(tmp
     assert controller.info["design"]["monte_carlo"]["success"] > 0.9
     with rigloop.connect(tmp_path, "sim:uno", controller=controller) as device:
         assert device.run(2).check().log["heat"][-1] == pytest.approx(GOAL, abs=1)
+
+
+def example_with(folder, example, old, new):
+    rigloop.init(folder, example)
+    text = (folder / "rig.toml").read_text()
+    assert old in text
+    (folder / "rig.toml").write_text(text.replace(old, new))
+    return folder
+
+
+def test_a_tick_too_slow_for_a_fall_is_named_before_the_rig_moves(tmp_path):
+    example_with(tmp_path, "maglev", "rate_hz = 400", "rate_hz = 20")
+    with pytest.raises(CheckError, match="tick is too slow") as refusal:
+        rigloop.tune(tmp_path, "sim:native", model=tmp_path / "rough.py")
+    assert refusal.value.details["rig_s"] == 0
+
+
+def test_a_tick_too_slow_for_a_black_box_is_named(tmp_path):
+    with pytest.raises(CheckError, match="tick is too slow") as refusal:
+        rigloop.tune(example_with(tmp_path, "ball-beam", "rate_hz = 50", "rate_hz = 0.5"), "sim:native")
+    assert refusal.value.details["faults"] > 0
+
+
+def test_a_ball_is_not_dropped_after_its_first_lift(tmp_path):
+    rigloop.init(tmp_path, "floating-ball")
+    assert rigloop.tune(tmp_path, "sim:native").as_dict()["faults"] == 0
+
+
+def test_hil_stands_in_the_tuned_model_where_there_is_no_plant(tmp_path):
+    controller = rigloop.tune(kiln(tmp_path), "sim:native").controller
+    (tmp_path / "rig.toml").write_text(RIG.format(scale=0.1).split("simulation")[0])
+    assert "perturbed" in rigloop.hil(tmp_path, controller, port="sim:native", starts=1).plant
+
+
+@pytest.mark.parametrize("kind", ["multisine", "prbs"])
+def test_an_arm_on_a_spring_is_excited_within_its_limits(tmp_path, kind):
+    rates = {"motor": "wm", "wm": "(volts - wm)/0.1 - 50*(motor - arm)", "arm": "wa"}
+    rates["wa"] = "170*(motor - arm) + 0.4*(wm - wa)"
+    (tmp_path / "plant.py").write_text(
+        f"{PLANT.splitlines()[1]}\nplant = plant_from_equations({rates}, ['volts'])"
+    )
+    (tmp_path / "rig.toml").write_text("""
+        board = "uno"
+        rate_hz = 100
+        sensors.arm = { kind = "encoder", pins = [2, 4], scale = 0.0015, limits = [-2, 2] }
+        actuators.volts = { kind = "hbridge", pins = [9, 8], limit = 10 }
+        simulation.plant = "plant.py"
+    """)
+    with rigloop.connect(tmp_path, "sim:native") as device:
+        assert device.run(20, excite=kind).check().log["arm"].std() > 0.1

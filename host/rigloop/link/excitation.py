@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rigloop.link.levers import CAUTION, Axis, Lever
 from rigloop.link.run import Commands, NoResponseError, row_ticks
 from rigloop.link.waveforms import WAVEFORMS, Band
 from rigloop.rig import Rig
@@ -21,30 +22,6 @@ from rigloop_codegen.operations import Array
 AMPLITUDE, AMPLITUDE_BESIDE_CONTROLLER = 0.8, 0.25  # shares of the actuators' limits
 MAX_ROWS = 2**21  # after which the signal repeats
 OPEN_ENDED_S = 600.0
-
-
-@dataclass(frozen=True)
-class Caution:
-    """Positions are in half ranges from the middle of the limits, and commands in shares of their limits."""
-
-    ramp_s: float = 1.5  # to full drive, in the search for a sign
-    moved: float = 0.01  # ends that search
-    pulse_s: float = 0.12  # in which a gain is measured
-    pulse_travel: float = 0.08  # ends a pulse early
-    centring_rad_s: float = 3.0  # the feedback's natural frequency
-    braking_rad_s: float = 6.0  # and that near a limit
-    first_acceleration: float = 4.0  # RMS, with which the signal starts
-    horizon_s: float = 0.2  # a position counts where it will be this much later
-    roomy: float = 0.3  # below this reach the signal grows
-    crowded: float = 0.55  # above this it shrinks
-    braking: float = 0.65
-    growth_per_s: float = 0.4
-    decay_per_s: float = 3.0
-    blind_s: float = 2.0  # a zeroed sensor with limits that has not moved a count by then is not counting
-    blind_ticks: int = 50  # and no sooner, on a slow rig
-
-
-CAUTION = Caution()
 
 
 def check_amplitude(share: float) -> None:
@@ -104,74 +81,6 @@ def commands_for(
     return lambda ticks, recent: [value for tick in ticks for value in rows[min(tick, len(rows) - 1)]]
 
 
-@dataclass
-class Axis:
-    """A sensor with limits, as the excitation sees it."""
-
-    channel: Channel
-    column: int
-    home: float | None = None  # the position from which room is counted, if not from the middle
-    position: float = 0.0
-    speed: float = 0.0
-
-    def follow(self, before: list[float], now: list[float]) -> None:
-        half_range = (self.channel.high - self.channel.low) / 2
-        self.position = (now[self.column] - self.channel.low) / half_range - 1
-        self.speed = (now[self.column] - before[self.column]) / half_range / (now[0] - before[0])
-
-    @property
-    def reach(self) -> float:
-        """0 at home, and 1 at a limit."""
-        home = self.home or 0.0
-        ways = (self.position - home, self.position + CAUTION.horizon_s * self.speed - home)
-        return max(abs(way) / max(1 - math.copysign(1, way) * home, 1e-9) for way in ways)
-
-
-@dataclass
-class Lever:
-    """An actuator, and the axis that it moves at `gain` times its command.
-
-    Commands are counted from `idle` in units of `size`, and the cap keeps them from `low` to `high`.
-    """
-
-    idle: float
-    size: float
-    low: float
-    high: float
-    level: float = 0.0  # of the signal
-    steady: float = 0.0  # the probe or the feedback
-    axis: Axis | None = None
-    gain: float = 0.0
-
-    @staticmethod
-    def of(actuator: Channel, amplitude: float, is_added: bool) -> "Lever":
-        if is_added:  # to a controller, which leaves room either way
-            return Lever(0.0, (actuator.high - actuator.low) / 2, -amplitude, amplitude)
-        idle = min(max(0.0, actuator.low), actuator.high)
-        size = max(actuator.high - idle, idle - actuator.low)
-        return Lever(
-            idle, size, amplitude * (actuator.low - idle) / size, amplitude * (actuator.high - idle) / size
-        )
-
-    @property
-    def is_two_way(self) -> bool:
-        return self.low < 0 < self.high
-
-    def commands(self, signal: list[float]) -> list[float]:
-        """For a signal from -1 to 1. Without a feedback to centre it, that spans the whole range."""
-        middle = 0.0 if self.axis else (self.high + self.low) / 2 / max(self.high, -self.low)
-        base = self.steady + self.level * middle
-        swing = self.level * (1 - abs(middle))
-        return [self.idle + self.size * min(max(base + swing * each, self.low), self.high) for each in signal]
-
-    def centre(self) -> None:
-        """A PD law that gives the axis the poles s^2 + 1.5 omega s + omega^2."""
-        if self.axis:
-            omega = CAUTION.braking_rad_s if self.axis.reach > CAUTION.braking else CAUTION.centring_rad_s
-            wanted = -omega * (omega * self.axis.position + 1.5 * self.axis.speed) / self.gain
-            self.steady = min(max(wanted, -1), 1)
-
-
 class Exciter:
     def __init__(
         self, excitation: Excitation, rig: Rig, sensors: Sequence[Channel], seconds: float, controlled: bool
@@ -228,6 +137,7 @@ class Exciter:
                 reach > CAUTION.crowded
             )
             for lever in self._levers:
+                lever.calm(self._elapsed_s)
                 lever.centre()
                 lever.level = min(max(lever.level * math.exp(pace * self._elapsed_s), 1e-3), self._amplitude)
 
@@ -256,9 +166,21 @@ class Exciter:
             gains = []
             for command in (direction * strength, -direction * strength):
                 gains.append((yield from self._pulse(lever, axis, command, math.copysign(1, move * command))))
+            # Behind a spring or a lag, much of the answer comes after the pulses.
+            gains.append((yield from self._coast(lever, axis)) / (strength * CAUTION.pulse_s))
             lever.axis = axis
             lever.gain = math.copysign(max(*gains, CAUTION.first_acceleration), move)
         lever.steady = 0.0
+
+    def _coast(self, lever: Lever, axis: Axis) -> Generator[None, None, float]:
+        """By how much the speed varies with no command."""
+        began_s = self._time_s
+        speeds = [axis.speed]
+        lever.steady = 0.0
+        while self._time_s - began_s < CAUTION.pulse_s and axis.reach < CAUTION.roomy:
+            yield from self._pause()
+            speeds.append(axis.speed)
+        return max(speeds) - min(speeds)
 
     def _pulse(self, lever: Lever, axis: Axis, command: float, way: float) -> Generator[None, None, float]:
         """The most that the speed rose, for each second and unit of command."""

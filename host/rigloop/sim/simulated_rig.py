@@ -18,6 +18,7 @@ from rigloop_codegen.backends.tape import Stepper
 from rigloop_codegen.channels import Channel
 from rigloop_codegen.errors import CheckError, UserError, suggest
 from rigloop_codegen.graph import spans
+from rigloop_codegen.operations import Array
 from rigloop_proto import messages
 
 AVR_STEP_US, STEPPER_STEP_US = 1000, 2000
@@ -157,6 +158,9 @@ class SimulatedRig(EmulatedPort):
 
     def set_parameters(self, **values: float) -> None:
         self._motion.set_parameters(values)
+
+    def draw_parameters(self, values: Array) -> None:
+        self._motion.draw_parameters(values)
 
     def press(self, switch: str, pressed: bool = True) -> None:
         self._set("pressed", switch, pressed)

@@ -33,7 +33,9 @@ class Ordeal:
     seconds: float = 10.0  # to reach the goal, for a controller that does not say
     knock_turns_s: float = 0.3 / math.tau
     shove: float = 0.3  # of each actuator's full drive, where the plant has no angle to knock
-    shove_s: float = 0.1
+    shove_s: float = 0.1  # at half height, or
+    shove_share: float = 0.02  # of the time to reach the goal, whichever is longer
+    shove_steps: int = 16
     damaged_bytes: float = 0.002
     fault_at_s: float = 0.5
     stop_slack_s: float = 0.05
@@ -173,14 +175,18 @@ class Tester:
         if push:
             sim.at(self.seconds, partial(sim.push, **push))
         else:
-            shove = {
-                sim.source(n): sim.in_plant_unit(n, ORDEAL.shove * each.full)
-                for n, each in sim.rig.actuators.items()
-            }
-            sim.at(self.seconds, partial(sim.disturb, **shove))
-            sim.at(self.seconds + ORDEAL.shove_s, partial(sim.disturb, **dict.fromkeys(shove, 0.0)))
+            self._shove()
         design = self.device.controller and self.device.controller.design
         return self.reach_goal(2 * self.seconds - min(design.manoeuvre_s if design else 0, self.seconds / 2))
+
+    def _shove(self) -> None:
+        """It rises and falls, since a jump alone would trip the limit rule of a quick rig."""
+        sim = self.sim
+        step_s = 2 * max(ORDEAL.shove_s, ORDEAL.shove_share * self.seconds) / ORDEAL.shove_steps
+        for k, share in enumerate(ORDEAL.shove * np.bartlett(ORDEAL.shove_steps + 1)):
+            actuators = sim.rig.actuators.items()
+            shove = {sim.source(name): sim.in_plant_unit(name, share * each.full) for name, each in actuators}
+            sim.at(self.seconds + k * step_s, partial(sim.disturb, **shove))
 
     def noisy_link(self) -> Outcome:
         self.sim.at(ORDEAL.fault_at_s, partial(self.sim.cable.corrupt, ORDEAL.damaged_bytes))
@@ -205,7 +211,7 @@ class Tester:
             return Outcome(recording, False, f"the run did not end by this fault. {recording.message}")
         drives = {name: np.array([look[name] for look in looks]) for name in actuators}
         last_s = 0.0
-        allowed_s = within_s + ORDEAL.stop_slack_s
+        allowed_s = within_s + max(ORDEAL.stop_slack_s, sim.step_s)  # a look shows the last step
         for name, motor in actuators.items():
             effort = np.diff(drives[name], prepend=0) if motor.holds else drives[name]
             last_s = float(times_s[np.abs(effort) > ORDEAL.no_drive * motor.full].max(initial=last_s))
@@ -242,7 +248,7 @@ def _cases(
 def _perturb(sim: SimulatedRig, parameters: Parameters, uncertainty: float, rng: np.random.Generator) -> None:
     (values,), (gain,) = draw_model(parameters, uncertainty, 1, rng)
     if parameters.nodes:
-        sim.set_parameters(**{node.name: value for node, value in zip(parameters.nodes, values, strict=True)})
+        sim.draw_parameters(values)
     for name in sim.rig.actuators:
         sim.set_gain(name, gain)
 

@@ -27,6 +27,7 @@ from rigloop.tasks.design import assessed, designed
 from rigloop.tuning.black_box import BlackBox
 from rigloop.tuning.dither import Dither, excite_blindly
 from rigloop.tuning.local_fit import LocalFit
+from rigloop.tuning.obstacles import refuse_fast_fall, refuse_slow_tick
 from rigloop.tuning.pulses import Contact
 from rigloop.tuning.session import Diary, LimitError, Session
 from rigloop.tuning.task import firmware_for, is_angle, is_swing_up, modelled_sensors
@@ -120,8 +121,9 @@ class Roads:
         if not rough.equations:
             return self._tried("given model", self.task, lambda: rough)
         doubtful = self.settings.model_copy(update={"uncertainty": ROUGH_UNCERTAINTY, "method": None})
-        first = controller or self._design(rough, self.task, doubtful, least_success=0)
         plant = plant_of(setup_for(rough, self.task, doubtful))
+        refuse_fast_fall(plant.model, self.task)
+        first = controller or self._design(rough, self.task, doubtful, least_success=0)
         ticks = _expected_ticks(first, self.task) if first.design else LEAST_EXCITED_TICKS / EXCITED_SETTLINGS
         rng = np.random.default_rng(self.seed)
         for share in (1.0, 0.4, 0.1):
@@ -135,6 +137,7 @@ class Roads:
                 session.watch = dither.follow
                 session.advance(max(EXCITED_SETTLINGS * ticks, LEAST_EXCITED_TICKS))
         if sum(map(len, self.diary.logs)) < LEAST_EXCITED_TICKS / 2:
+            refuse_slow_tick(self.task, self.diary.logs)
             raise CheckError(
                 "A controller for the rough model cannot hold the rig. Check its signs with `rigloop check`, "
                 "and bring the model's parameters nearer to the truth."
@@ -218,6 +221,7 @@ class Roads:
         return designed(source, self.rig, task, settings, self.seed, least_success)
 
     def _failure(self) -> CheckError:
+        refuse_slow_tick(self.task, self.diary.logs)
         return CheckError(
             f"No controller passed its trial, in {len(self.trials)} tries. The last: {self.trials[-1]}"
         )

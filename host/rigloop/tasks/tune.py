@@ -48,7 +48,7 @@ class Tuned:
             "trial": self.trial.as_dict(),
             "trials": len(self.trials),
             "rig_s": self.rig_s,
-            "trips": self.trips,
+            "faults": self.trips,
             "inputs": self.controller.input_names,
             "outputs": self.controller.output_names,
             "pid": self.controller.info.get("design", {}).get("pid"),
@@ -104,7 +104,7 @@ def tune(
             outcome = roads.take(model, None if controller is None else load(controller))
     except CheckError as error:
         trials = [trial.as_dict() for trial in roads.trials]
-        figures = {"passed": False, "rig_s": diary.seconds, "trips": diary.trips, "trials": trials}
+        figures = {"passed": False, "rig_s": diary.seconds, "faults": diary.trips, "trials": trials}
         _conclude(roads, str(error), report)
         raise CheckError(error.args[0], error.details | figures) from error
 

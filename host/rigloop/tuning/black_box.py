@@ -14,7 +14,7 @@ from rigloop.loop.task import Task, ranges
 from rigloop.system.local import LocalModel
 from rigloop.tuning.dither import Dither
 from rigloop.tuning.local_fit import LocalFit
-from rigloop.tuning.obstacles import refuse_coarse_sensor, refuse_saturation
+from rigloop.tuning.obstacles import refuse_coarse_sensor, refuse_saturation, refuse_slow_tick
 from rigloop.tuning.pulses import Contact, Pulser, with_noise
 from rigloop.tuning.session import LimitError, Session
 from rigloop.tuning.trial import Trial, try_out
@@ -33,6 +33,7 @@ class Plan:
     most_rounds: int = 12
     most_trials: int = 4
     most_trips: int = 8
+    telling_trips: int = 4
     slow: float = 1.5  # a trial that takes longer shows a poor model
     most_penalty: float = 1.0  # of a law's cost, for the demands that it misses
     alarming: float = 0.7  # share of the way to a limit
@@ -98,6 +99,8 @@ class BlackBox:
                 self._return()
                 return
             except LimitError:
+                if session.diary.trips >= PLAN.telling_trips:
+                    refuse_slow_tick(self.task, session.logs)
                 self._near_ticks = 0
                 if self.trials and (self.trials[-1][0].passed or len(self.trials) >= PLAN.most_trials):
                     return

@@ -23,6 +23,7 @@ class Focus:
     near: float = 0.4  # share of the way from the start
     gate: float = 6.0  # times the model's one-step error
     most_rows: int = 4000
+    fewest_steps: int = 8
     most_recordings: int = 5
     spare_taps: float = 0.75  # share of the delay line that the estimate may fill
 
@@ -75,7 +76,8 @@ class LocalFit:
         m = len(task.actuators)
         pieces = []
         left = FOCUS.most_rows
-        for log in reversed(logs[-FOCUS.most_recordings :]):
+        usable = [log for log in logs if len(log) >= FOCUS.fewest_steps * self.stride]
+        for log in reversed(usable[-FOCUS.most_recordings :]):
             for stretch in even_stretches(log, [*names_of(task.actuators), *task.names]):
                 values = interpolated(stretch.values)
                 steps = len(values) // self.stride
@@ -83,7 +85,7 @@ class LocalFit:
                 cleaned = without_glitches(values[:, m:])
                 self._has_glitches |= bool((cleaned != values[:, m:]).sum() > 1)
                 readings = cleaned[: steps * self.stride : self.stride]
-                if min(steps, left) >= 8:
+                if min(steps, left) >= FOCUS.fewest_steps:
                     pieces.append((commands[-left:] / self.sizes, (readings[-left:] - goal) / tolerances))
                     left = max(left - steps, 0)
         errors = np.vstack([y for _, y in pieces])

@@ -1,13 +1,22 @@
 """Why no controller can meet a goal, named as soon as the rig shows it."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from rigloop.control.lqg.law import Plant
+from rigloop.logs import Log
 from rigloop.loop.task import Task, ranges
+from rigloop.system.local import LocalModel
 from rigloop.tuning.session import Session
 from rigloop_codegen.errors import CheckError
 from rigloop_codegen.operations import Array
 
+MOST_GROWTH = 4.0
+TICKS_A_DOUBLING = 10
+OFTEN = 0.1  # share of the ticks
+LONG_STEP = 0.08  # share of the way between a sensor's limits
 MOST_NOISE = 1.5  # tolerances
 SATURATED_SHARE = 0.12  # of the range, from its end: what dither may take off
 SETTLED_SHARE = 0.25  # of the error that is left, by which the rig moved in the last half of its saturation
@@ -27,6 +36,32 @@ def refuse_coarse_sensor(task: Task) -> None:
             f"The sensor {name} is {cause}, and the tolerance is {tolerance:.3g}. Use a better one, or widen "
             "the tolerance in [design]."
         )
+
+
+def refuse_fast_fall(model: LocalModel, task: Task) -> None:
+    """The peak sensitivity is at least what an unstable mode grows by before a command can answer it."""
+    growth = float(np.abs(1 + np.linalg.eigvals(model.change)).max())
+    if growth ** (model.delay + 1) > MOST_GROWTH:
+        doubling_s = model.dt_s * math.log(2) / math.log(growth)
+        raise CheckError(
+            f"The tick is too slow: the rig falls twice as far every {doubling_s:.3g} s, and a tick takes "
+            f"{task.tick_s:.3g} s. Raise rate_hz to {TICKS_A_DOUBLING / doubling_s:.3g} or more."
+        )
+
+
+def refuse_slow_tick(task: Task, logs: Sequence[Log]) -> None:
+    """For a tuning that is failing: if a sensor crosses much of its range in a tick, often or as runs end."""
+    for sensor in task.sensors:
+        runs = [np.abs(np.diff(log[sensor.name], prepend=log[sensor.name][0])) for log in logs] or [
+            np.zeros(1)
+        ]
+        usual = np.nanquantile(np.concatenate(runs), 1 - OFTEN)
+        step = float(max(usual, np.median([run[-1] for run in runs])))
+        if step > LONG_STEP * (sensor.high - sensor.low):
+            raise CheckError(
+                f"The tick is too slow: {sensor.name} moves by {step:.3g} in a tick of {task.tick_s:.3g} s, "
+                f"and its limits are {sensor.high - sensor.low:.3g} apart. Raise rate_hz tenfold."
+            )
 
 
 def refuse_saturation(plant: Plant, session: Session, spare: Array) -> None:

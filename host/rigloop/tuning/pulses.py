@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rigloop.loop.task import Task, ranges
+from rigloop.tuning.hover import Hover
 from rigloop.tuning.session import Session
 from rigloop_codegen.errors import CheckError
 from rigloop_codegen.operations import Array
@@ -27,6 +28,7 @@ class Growth:
     noise_widths: float = 15.0
     too_near: float = 0.45  # of the room, where a sensor is heading
     most_waits: int = 8  # of half a pulse each, for the answer to the last one to peak
+    hovering: float = 4.0  # pulses' lengths
     blind_s: float = 4.0
     longest_s: float = 20.0  # or
     longest_ticks: int = 120  # whichever is more, of a pulse at full height
@@ -103,7 +105,15 @@ class Pulser:
             ticks = round(self._ticks)
             before = watch.progress
             level = way * self._height * reach * np.eye(len(task.actuators))[self._answered]
-            was_cut = (_doublet if is_two_way else _hump)(session, watch, level, ticks)
+            if is_two_way:
+                was_cut = _doublet(session, watch, level, ticks)
+            else:
+                may_lift = len(level) == 1 and ticks >= watch.lookahead_ticks
+                was_cut = _hump(session, watch, level, ticks, 1 if may_lift else np.inf)
+                if may_lift and watch.progress > 1:
+                    session.watch = Hover(session, level, watch.origin, ticks)
+                    session.advance(GROWTH.hovering * ticks)
+                    return
             if watch.progress > 1 or (was_cut and watch.has_answer):
                 break
             has_stalled = watch.has_answer and watch.progress < 1.05 * before
@@ -142,16 +152,21 @@ def _doublet(session: Session, watch: "_Watch", level: Array, ticks: int) -> boo
     return session.advance(ticks / 2, watch.look) or was_cut
 
 
-def _hump(session: Session, watch: "_Watch", level: Array, ticks: int) -> bool:
-    """A pulse that fades, since a sudden drop can look like a run towards a limit."""
+def _hump(session: Session, watch: "_Watch", level: Array, ticks: int, lifted: float) -> bool:
+    """A pulse that fades, since a sudden drop can look like a run towards a limit.
+
+    It ends at once when the progress passes `lifted`.
+    """
     session.add(level)
-    was_cut = session.advance(ticks, watch.look)
+    was_cut = session.advance(ticks, lambda: watch.look() or watch.progress > lifted)
     shares = [0.5, 0.25, 0] if watch.has_answer else [0.5]
     step_ticks = ticks / 3
     if watch.has_answer and ticks < watch.lookahead_ticks:  # the rig answers within a limit's look-ahead
         shares = [0.7, 0.5, 0.35]
         step_ticks = watch.lookahead_ticks / 2
     for share in shares:
+        if watch.progress > lifted:
+            break
         session.add(share * level)
         session.advance(step_ticks)
         was_cut |= watch.look()
@@ -166,16 +181,16 @@ class _Watch:
         self._session = session
         self._noise = noise
         self._began = session.tick
-        self._origin = session.readings
+        self.origin = session.readings
         self._last = (session.tick, session.readings)
         self._moved = np.zeros(len(noise))
         self._has_goal = np.isin(task.names, list(task.goal))
-        self._rooms = np.abs(task.bounds - self._origin)
+        self._rooms = np.abs(task.bounds - self.origin)
         self._lookaheads = np.array([sensor.lookahead_s / task.tick_s for sensor in task.sensors])
         self.lookahead_ticks = float(self._lookaheads.max())
 
         tolerances = np.array([task.tolerance(name) for name in task.names])
-        ways = task.vector(task.goal) - self._origin
+        ways = task.vector(task.goal) - self.origin
         towards_goal = np.where(ways > 0, self._rooms[1], self._rooms[0])
         ahead = np.where(np.abs(ways) > tolerances, towards_goal, self._rooms.min(axis=0))
         useful = np.maximum(GROWTH.enough_way * np.abs(ways), GROWTH.enough_tolerances * tolerances)
@@ -206,7 +221,7 @@ class _Watch:
     def look(self) -> bool:
         """Whether a sensor has gone, or is heading, too far."""
         session = self._session
-        away = session.readings - self._origin
+        away = session.readings - self.origin
         self._moved = np.maximum(self._moved, np.abs(away))
         tick, readings = self._last
         horizon = (session.tick - self._began) / 15
