@@ -1,7 +1,7 @@
 """Training and test records for `fit`: public data sets, and simulated rigs that are hard in one way each."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -22,14 +22,16 @@ class Case:
     metric: str  # "rmse", or "nmse": the mean of MSE over the training variance
     scale: float = 1.0
     floor: float | None = None
+    other_tests: dict = field(default_factory=dict)
 
 
 def silverbox():
     parts = [
         read_log(DATA / "silverbox/SNLS80mV.mat", dt=1 / 610.35, rows=rows)
-        for rows in ("40650:105712", "105712:127400")
+        for rows in ("40650:105712", "105712:127400", "100:40575", "100:32100")
     ]
-    return Case(parts[:1], parts[1], ["V1"], ["V2"], 50, "rmse", 1e3, 0.25)
+    others = {"arrow": parts[2], "arrow without extrapolation": parts[3]}
+    return Case(parts[:1], parts[1], ["V1"], ["V2"], 50, "rmse", 1e3, 0.25, others)
 
 
 def wiener_hammerstein():

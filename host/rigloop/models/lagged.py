@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from rigloop_codegen import work
 from rigloop_codegen.errors import UserError
 from rigloop_codegen.operations import Array
 
@@ -31,6 +32,7 @@ def lagged_products(arrays: Sequence[Array], taps: int) -> tuple[Array, Array, i
     if taps * channels > MAX_COLUMNS:
         raise UserError(f"{taps} rows of {channels} channels pass the limit of {MAX_COLUMNS}. Shorten it.")
     products, sums = np.zeros((taps, channels, taps, channels)), np.zeros((taps, channels))
+    work.spend(work.PRICES.value * sum(map(len, arrays)) * taps * channels)
     step = max(CHUNK_VALUES // channels, taps)
     for array in arrays:
         for first in range(taps - 1, len(array), step):
@@ -57,6 +59,7 @@ def columns(lags: Sequence[int] | range, channels: range, width: int) -> Array:
 
 def regress(covariance: Array, features: Array, targets: Array, ridge: float | Array = 0.0) -> Array:
     """The least-squares coefficients[targets, features]."""
+    work.spend(2 * work.PRICES.product * len(features) ** 3)
     matrix = covariance[np.ix_(features, features)]
     matrix[np.diag_indices(len(matrix))] += ridge + 1e-13
     return np.linalg.solve(matrix, covariance[np.ix_(features, targets)]).T

@@ -1,7 +1,6 @@
 """From logs to a validated model."""
 
 import math
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
@@ -28,7 +27,7 @@ if TYPE_CHECKING:
     from rigloop.plants import PlantSource
 
 AUTO_BUDGET_S = 60.0
-SEARCH_SHARE = 0.93  # of the budget; the last iterations and the scoring overrun their deadline a little
+SEARCH_SHARE = 0.85  # of the budget; the rest starts the workers, and scores the result
 PARALLEL_BUDGET_S = 8.0  # below this, starting workers costs more than they give
 VERIFIED_ROWS = 300
 
@@ -69,7 +68,8 @@ def fit(
 ) -> System:
     """Fits a model of the outputs. `Settings` explains the keywords from `history` to `iterations`.
 
-    `budget` is in seconds. With `board`, the result is the best model that runs on it, at `rate_hz`.
+    `budget` is in seconds, counted as work. With `board`, the result is the best model that runs on it, at
+    `rate_hz`.
     With `plant`, it fits that plant's parameters, from `parameters` on and but for the `fixed` ones.
     """
     settings = Settings(
@@ -162,12 +162,12 @@ def fit(
             search_family(tournament, model, settings)
         eligible = _eligible(tournament, model)
         if not eligible:
-            raise tournament.failure or UserError("No model stays bounded on these rows. Record for longer.")
+            raise tournament.workers.failure or UserError(
+                "No model stays bounded on these rows. Record for longer."
+            )
         if rival.beats(eligible[0].score):
             return finished(*rival.result())
-        began = time.time()
         best = _best_on_board(eligible, check) if board else eligible[0]
-        tournament.deadline += time.time() - began  # builds are not charged to the budget
         system = tournament.finish(best)
     if not np.isfinite(system.graph.parameter_values).all():
         raise UserError(f"{best.recipe} did not converge. Try another --model, or a larger --penalty.")

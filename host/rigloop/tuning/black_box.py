@@ -96,7 +96,7 @@ class BlackBox:
                 self._explore()
                 if with_trials:
                     self._try()
-                self._return()
+                self._return(is_last=True)
                 return
             except LimitError:
                 if session.diary.trips >= PLAN.telling_trips:
@@ -244,8 +244,11 @@ class BlackBox:
                 if not trial.passed:
                     refuse_saturation(self.found.law.plant, session, 0 * session.commands)
 
-    def _return(self) -> None:
-        """Steers the rig back to its start, slowly enough that no limit seems near."""
+    def _return(self, *, is_last: bool = False) -> None:
+        """Steers the rig back to its start, slowly enough that no limit seems near.
+
+        The last time, a rig that goes there with no drive, as a heater does, is not waited for.
+        """
         session = self.session
         task = self.task
         assert self.found
@@ -261,9 +264,17 @@ class BlackBox:
         ways = np.abs(task.vector({**task.start, **task.goal}) - start)
         widths = np.maximum(PLAN.returned * ways, [3 * task.tolerance(name) for name in task.names])
         has_goal = np.isin(task.names, list(task.goal))
-        session.advance(
-            PLAN.returning * ticks, lambda: (np.abs(session.readings - start) < widths)[has_goal].all()
-        )
+
+        def is_back() -> bool:
+            return bool((np.abs(session.readings - start) < widths)[has_goal].all())
+
+        if (
+            is_last
+            and not session.advance(ticks / 3, is_back)
+            and not session.recent(round(ticks / 4))[1].any()
+        ):
+            return
+        session.advance(PLAN.returning * ticks, is_back)
         session.advance(ticks / 3)
 
     def _idle(self) -> None:

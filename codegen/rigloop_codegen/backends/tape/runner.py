@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from rigloop_codegen import work
 from rigloop_codegen.backends.tape.assemble import ALIGNMENT, Assembly
 from rigloop_codegen.graph import Graph, flat_values, spans
 from rigloop_codegen.operations import Array
@@ -14,6 +15,7 @@ from rigloop_codegen.passes.integers import expand_fixed_point
 from rigloop_kernels import tape32, tape64
 
 CACHE_LINE_BYTES = 64
+STEP_PROGRAM = 3  # its place among the programs
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,13 @@ class Tape:
         self._initial_state = graph.initial_state.astype(self.dtype)
         self._lane_defaults = flat_values(assembly.lane_parameters).astype(self.dtype)
         self._parameters = self._view(assembly.parameter_offset, flat_values(assembly.parameters).size)
+        programs = assembly.programs()
+        self._step_ns = self._price_of_a_step(len(programs[STEP_PROGRAM]))
+        work.spend(work.PRICES.node * len(graph.nodes))
         self.machine = {"float32": tape32, "float64": tape64}[self.dtype.name].Machine(
             self.workspace,
             np.array(assembly.indices, dtype=np.int32),
-            assembly.programs(),
+            programs,
             lanes,
             assembly.input_offset,
             graph.input_size,
@@ -106,12 +111,20 @@ class Tape:
         final = self._empty(batch, 1, self._initial_state.size)
         sinks = [(assembly.outputs[name][0], outputs[..., span]) for name, span in self._columns.items()]
         self.machine.run(batch, steps, starts, feeds, sinks, [(assembly.state_offset, final)])
+        work.spend(work.PRICES.call + -(-batch // self.lanes) * steps * self._step_ns)
         totals = {name: self._view(*place).copy() for name, place in self._totals.items()}
         return Run(outputs, final[:, 0], totals, self._columns)
 
     def map(self, rows: ArrayLike) -> Array:
         """outputs[rows, output_size] of one step from the initial state on each of rows[rows, input_size]."""
         return self.run(np.asarray(rows)[:, None]).outputs[:, 0]
+
+    def _price_of_a_step(self, instructions: int) -> float:
+        prices = work.PRICES
+        elements = sum(node.size for node in self.graph.nodes if node.args)
+        each = prices.element if self.lanes == 1 else prices.lane_byte * self.lanes * self.dtype.itemsize
+        moved = self.lanes * (self._input_size + self._output_size)
+        return prices.instruction * instructions + each * elements + prices.value * moved
 
     def _view(self, offset: int, size: int) -> Array:
         return self.workspace[offset : offset + size]

@@ -1,8 +1,8 @@
 """One model under trial: how it is made, and how it is judged."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -12,12 +12,14 @@ from rigloop.models.families import FAMILIES, LINEAR, statespace
 from rigloop.models.settings import Settings
 from rigloop.models.training import Effort
 from rigloop.system import System
+from rigloop_codegen import work
 from rigloop_codegen.errors import UserError
 from rigloop_codegen.operations import Array, Op
 
 PROBE_ROWS = 2400
 PROBE_GAIN = 1.3
 STRAY_RANGES = 10
+TRIAL_S = 0.003  # of work that no tape counts
 
 
 @dataclass(frozen=True)
@@ -69,19 +71,29 @@ def train(recipe: Recipe, data: Data, effort: Effort, start: System | None = Non
     return statespace.refine(start, data, recipe.settings, effort)
 
 
+class Outcome(NamedTuple):
+    system: System
+    errors: Array  # on the held-out rows
+    is_bounded: bool
+
+
 def trial(
-    recipe: Recipe, data: Data, blocks: Sequence[Block], effort: Effort, seconds: float, start: System | None
-) -> tuple[System, Array, bool] | UserError:
-    """A worker's job: the model, its held-out errors and whether it stays bounded; or why it has none."""
-    effort = replace(effort, deadline=min(effort.deadline, time.time() + seconds))
+    recipe: Recipe, data: Data, blocks: Sequence[Block], start: System | None, effort: Effort
+) -> tuple[Outcome | UserError, float]:
+    """A worker's job: the model or why there is none, and the seconds of work that it took."""
+    work.restart()
+    outcome: Outcome | UserError
     try:
         with threadpool_limits(1), np.errstate(all="ignore"):
             system = train(recipe, data, effort, start)
-            return system, held_out_errors(system, blocks, data.warmup_rows), is_bounded(system, data)
+            outcome = Outcome(
+                system, held_out_errors(system, blocks, data.warmup_rows), is_bounded(system, data)
+            )
     except UserError as error:
-        return error
+        outcome = error
     except np.linalg.LinAlgError as error:
-        return UserError(f"{recipe} cannot be fitted to these rows ({error}). Try a smaller model.")
+        outcome = UserError(f"{recipe} cannot be fitted to these rows ({error}). Try a smaller model.")
+    return outcome, TRIAL_S + work.spent_s()
 
 
 def held_out_errors(system: System, blocks: Sequence[Block], warmup_rows: int) -> Array:

@@ -1,20 +1,18 @@
-"""Runs rounds of candidates within a budget, on all cores or on the joblib backend in use."""
+"""Runs rounds of candidates, and ranks them."""
 
 import math
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import islice
 
 import numpy as np
 
 from rigloop.models.data import FOLDS, Data
 from rigloop.models.ensemble import median_of
 from rigloop.models.families import FAMILIES
-from rigloop.models.search.candidate import Candidate, Recipe, trial
-from rigloop.models.training import Effort
+from rigloop.models.search.candidate import Candidate, Recipe
+from rigloop.models.search.workers import Job, Workers
 from rigloop.system import System
-from rigloop_codegen.errors import UserError
 from rigloop_codegen.operations import Array
 
 SHORT_ROWS = 3000  # a record below this is cross-validated
@@ -34,8 +32,7 @@ class Tournament:
         self.is_short = data.rows < SHORT_ROWS
         self.folds = [data.fold(i) for i in range(FOLDS if self.is_short else 1)]
         self.candidates: dict[str, Candidate] = {}
-        self.failure: UserError | None = None
-        self.deadline, self._jobs, self._progress, self._done = time.time() + budget_s, jobs, progress, 0.0
+        self.workers = Workers(budget_s, jobs, progress)
 
     @property
     def measured(self) -> Array:
@@ -60,18 +57,18 @@ class Tournament:
         rows: int | None = None,
         iterations: int | None = None,
     ) -> list[Candidate]:
-        """Fits each entry to each fold, in `share` of the time that is left. Gives them best first."""
+        """Fits each entry to each fold, in `share` of the work that is left. Gives them best first."""
         folds = [(data.at_most(rows) if rows else data, blocks) for data, blocks in self.folds]
         jobs = [
-            (recipe, data, blocks, start.systems[i] if start else None)
+            Job(recipe, data, blocks, start.systems[i] if start else None)
             for recipe, start in entries
             for i, (data, blocks) in enumerate(folds)
         ]
-        results = iter(self._run(jobs, share, iterations))
+        results = iter(self.workers.run(jobs, len(folds), share, iterations))
         found = []
         for recipe, _ in entries:
-            outcomes = [next(results) for _ in folds]
-            if all(outcomes):
+            outcomes = [outcome for outcome in islice(results, len(folds)) if outcome]
+            if len(outcomes) == len(folds):
                 systems, by_fold, bounded = zip(*outcomes, strict=True)
                 errors = np.concatenate(by_fold)
                 found.append(Candidate(recipe, systems, errors, self._score(errors), bounded))
@@ -103,15 +100,13 @@ class Tournament:
         """
         chosen = [(member, fold) for member in best.members for fold in range(len(self.folds))]
         chosen = chosen or [(best, int(np.argmax(best.bounded)))]
-        jobs: list[Any] = [
-            (c.recipe.reseeded(i), self.data, self.folds[i][1], c.systems[i]) for c, i in chosen
-        ]
+        jobs = [Job(c.recipe.reseeded(i), self.data, self.folds[i][1], c.systems[i]) for c, i in chosen]
         members = []
-        for (candidate, fold), outcome in zip(chosen, self._run(jobs, 1.0, None), strict=True):
+        for (candidate, fold), outcome in zip(chosen, self.workers.run(jobs, 1, 1.0, None), strict=True):
             before = self._by_fold(candidate.errors)[fold].sum()
-            is_sound = outcome and (outcome[2] or not candidate.is_bounded)
-            if is_sound and self._squares(outcome[1]).sum() <= WORST_REFIT * before:
-                members.append(outcome[0])
+            is_sound = outcome and (outcome.is_bounded or not candidate.is_bounded)
+            if outcome and is_sound and self._squares(outcome.errors).sum() <= WORST_REFIT * before:
+                members.append(outcome.system)
             elif candidate.bounded[fold] or not candidate.is_bounded:
                 members.append(candidate.systems[fold])
         distinct = {member.graph.parameter_values.tobytes(): member for member in members}
@@ -132,48 +127,3 @@ class Tournament:
             means = np.array([part.mean() for part in self._by_fold(errors) if part.size])
             score = float(np.exp(np.log(np.maximum(means, 0.1 * means.mean()) + 1e-300).mean()))
         return score if score < math.inf else math.inf
-
-    def _run(self, jobs: Sequence[tuple[Any, ...]], share: float, iterations: int | None) -> list[Any]:
-        """Each job's outcome, or None if it failed or its turn came after the deadline."""
-        began, seconds = time.time(), share * max(self.deadline - time.time(), 0)
-        workers = self._workers() if len(jobs) > 1 else 1
-        done, part = self._done, share * (1 - self._done)
-        outcomes: list[Any] = []
-
-        def report(within_job: float) -> None:
-            if self._progress:
-                self._progress(done + part * min(len(outcomes) + within_job, len(jobs)) / len(jobs))
-
-        def calls() -> Iterable[tuple[Any, ...]]:
-            for i, (recipe, data, blocks, start) in enumerate(jobs):
-                left = began + seconds - time.time()
-                if left <= 0 and self.candidates and i % len(self.folds) == 0:
-                    return
-                effort = Effort(iterations, began + seconds, progress=report if workers == 1 else None)
-                yield (
-                    trial,
-                    (recipe, data, blocks, effort, left * min(workers / (len(jobs) - i), 1), start),
-                    {},
-                )
-
-        if workers == 1:
-            results = (function(*arguments) for function, arguments, _ in calls())
-        else:
-            from joblib import Parallel
-
-            results = Parallel(self._jobs, return_as="generator", batch_size=1, pre_dispatch="n_jobs")(
-                calls()
-            )
-        for outcome in results:
-            self.failure = self.failure or (outcome if isinstance(outcome, UserError) else None)
-            outcomes.append(None if isinstance(outcome, UserError) else outcome)
-            report(0)
-        self._done += part
-        return outcomes + [None] * (len(jobs) - len(outcomes))
-
-    def _workers(self) -> int:
-        if self._jobs == 1:
-            return 1
-        from joblib import effective_n_jobs
-
-        return int(effective_n_jobs(self._jobs))

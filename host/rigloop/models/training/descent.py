@@ -1,7 +1,6 @@
 """Solvers that need only the gradient, for models with many parameters."""
 
 import math
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from rigloop.models.training.adam import Adam
 from rigloop.models.training.effort import Effort, Solution
 from rigloop.models.training.problem import Problem
+from rigloop_codegen import work
 from rigloop_codegen.backends.tape import LossGradient
 from rigloop_codegen.graph import Graph
 from rigloop_codegen.operations import Array
@@ -69,11 +69,11 @@ def adam(problem: Problem, effort: Effort, seed: int, rate: float, decay: float)
     parameters = problem.core.parameter_values.astype(problem.dtype)
     optimiser = Adam(parameters, 1e-12)
     steps, bounded = effort.iterations or 5000, np.isfinite([problem.lower, problem.upper]).any()
-    began, seconds = time.time(), max(effort.seconds_left, 1e-3)
+    began, seconds = work.spent_s(), max(effort.seconds_left, 1e-3)
     losses, total, count, state, usual_norm = [], 0.0, 0.0, problem.starts, math.inf
     for step, (batch, is_first) in enumerate(_batches(problem, random), 1):
         loss, slope = gradient(parameters, batch, problem.starts if is_first else state)
-        done = max(step / steps, 1.25 * (time.time() - began) / seconds - 0.25)
+        done = max(step / steps, 1.25 * (work.spent_s() - began) / seconds - 0.25)
         if math.isfinite(norm := math.sqrt(slope @ slope)):
             if not problem.is_static:  # a gradient through time can explode
                 state = gradient.final_state

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rigloop.models.training.problem import LANES, Problem
-from rigloop_codegen import ops
+from rigloop_codegen import ops, work
 from rigloop_codegen.backends.tape import LossGradient, Tape
 from rigloop_codegen.graph import Graph
 from rigloop_codegen.node import Node
@@ -57,6 +57,8 @@ class NormalEquations:
     def __call__(self, parameters: Array, starts: Array) -> Normal:
         self._tape.set_parameters(parameters)
         p = self._shared
+        values = self._problem.count * self._width
+        work.spend(values * (2 * work.PRICES.value + self._width * work.PRICES.product))
         with np.errstate(all="ignore"):
             total, own = self._of_rows() if self._problem.is_static else self._of_segments(starts)
         return Normal(total[:p, :p], total[:p, -1], own[:, :, p:-1], own[:, :, :p], own[:, :, -1])
