@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -101,6 +102,46 @@ def _friction_axis(random, rows):
     return forces, positions
 
 
+def _rough_stage(random, rows):
+    """A ball-screw stage under cascade control, with Stribeck friction that differs with the way."""
+    ramps = _held(random, rows, 2000, -0.12, 0.12)
+    reference = signal.lfilter(*signal.butter(2, 0.002), np.abs((np.cumsum(ramps) / 1000) % 0.5 - 0.25))
+    position = speed = force = 0.0
+    commands, positions = np.empty(rows), np.empty(rows)
+    for k in range(rows):
+        positions[k] = round(position / 5e-8) * 5e-8
+        commands[k] = np.clip(
+            240 * (160 * (reference[k] - position) - speed) + 0.02 * random.normal(), -10, 10
+        )
+        force += 0.6 * (35 * commands[k] - force)
+        free = speed + 1e-3 * (force - (230 if speed > 0 else 170) * speed + 3 + np.sin(2500 * position)) / 95
+        dry = 19 + 3 * np.exp(-abs(speed) / 0.01)
+        speed = np.sign(free) * max(abs(free) - 1e-3 * dry / 95, 0)
+        position += 1e-3 * speed
+    return commands, positions
+
+
+def _propeller_arm(random, rows):
+    """Under PID control at 100 Hz, in degrees. Thrust goes as the square of a lagging rotor's speed."""
+    reference = signal.lfilter([0.03], [1, -0.97], _held(random, rows, 300, 0.2, 1.2))
+    angle = speed = rotor = integral = gust = 0.0
+    commands, angles = np.empty(rows), np.empty(rows)
+    for k in range(rows):
+        angles[k] = np.degrees(angle) + 0.1 * random.normal()
+        integral += 0.004 * (reference[k] - angle)
+        commands[k] = np.clip(
+            integral + 0.1 * (reference[k] - angle) - 0.06 * speed + 0.02 * random.normal(), 0, 1
+        )
+        gust += 0.05 * (0.2 * random.normal() - gust)
+        for _ in range(4):
+            rotor += 0.0025 * (max(commands[k] - 0.05, 0) - rotor) / 0.1
+            speed += 0.0025 * (
+                60 * rotor**2 - 28 * np.sin(angle) - 0.7 * speed - 0.2 * np.tanh(20 * speed) + gust
+            )
+            angle += 0.0025 * speed
+    return 100 * commands, angles
+
+
 def _closed_loop(random, rows):
     """A lightly damped plant under PI control, with a coloured disturbance in the loop."""
     reference, noise = _held(random, rows, 40), signal.lfilter([0.02], [1, -0.9], random.normal(size=rows))
@@ -156,6 +197,26 @@ def _hysteresis(random, rows):
     return force, positions + 4e-6 * random.normal(size=rows)
 
 
+def _stiffening_spring(random, rows, size=1.0):
+    """A cubic spring with a little dry friction, under band-limited noise."""
+    force = signal.lfilter(*signal.butter(6, 0.4), size * random.normal(size=rows))
+    x = v = 0.0
+    positions = np.empty(rows)
+    for k in range(rows):
+        positions[k] = x
+        for _ in range(8):
+            v += (0.3 * force[k] - 0.07 * v - 0.45 * x - 0.1 * x**3 - 0.003 * np.tanh(5 * v)) / 8
+            x += v / 8
+    return force, positions + 1e-3 * random.normal(size=rows)
+
+
+def _extrapolated(rig, rows, warmup):
+    """Tested on inputs that are 40 % larger."""
+    case = _simulated(rig, rows, warmup)
+    case.test = _simulated(partial(rig, size=1.4), rows // 4, warmup).test
+    return case
+
+
 PUBLIC = {
     "silverbox": silverbox,
     "wiener-hammerstein": wiener_hammerstein,
@@ -165,9 +226,12 @@ PUBLIC = {
 }
 SIMULATED = {
     "friction-axis": lambda: _simulated(_friction_axis, 24_000, 20),
+    "rough-stage": lambda: _simulated(_rough_stage, 24_000, 20),
+    "propeller-arm": lambda: _simulated(_propeller_arm, 5000, 20),
     "closed-loop": lambda: _simulated(_closed_loop, 1500, 20),
     "rectified-drive": lambda: _simulated(_rectified_drive, 400, 10),
     "delayed-heater": lambda: _simulated(_delayed_heater, 300, 20),
     "overflowing-tanks": lambda: _simulated(_overflowing_tanks, 1000, 50),
+    "stiffening-spring": lambda: _extrapolated(_stiffening_spring, 30_000, 50),
     "hysteresis": lambda: _simulated(_hysteresis, 8000, 50),
 }

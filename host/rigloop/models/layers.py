@@ -20,6 +20,7 @@ ACTIVATIONS: dict[str, Callable[[Node], Node]] = {
     "elu": lambda x: ops.relu(x) + ops.exp(ops.minimum(x, 0)) - 1,
     "ramp": lambda x: 0.5 * (x + ops.sqrt(x * x + 1)),  # a smooth ReLU that needs no exponential
     "cubic": lambda x: ops.clip(x, -6, 6) ** 3 * 0.1,
+    "mixed": lambda x: _mixed(x),
 }
 
 
@@ -27,6 +28,14 @@ def activation(name: str) -> Callable[[Node], Node]:
     if name not in ACTIVATIONS:
         raise UserError(f"There is no activation {name!r}. {suggest(name, ACTIVATIONS)}")
     return ACTIVATIONS[name]
+
+
+def _mixed(x: Node) -> Node:
+    """Ramps follow a sharp bend, and cubics carry a smooth one on beyond the log."""
+    cubics = -(-x.size // 3)
+    return ops.concat(
+        [ACTIVATIONS["cubic"](x[:cubics]), ACTIVATIONS["ramp"](x[cubics:])] if x.size > 1 else [x]
+    )
 
 
 def check_size(inputs: int, widths: Sequence[int], recurrent_layers: int = 0) -> None:

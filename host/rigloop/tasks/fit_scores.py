@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rigloop.models.families import LINEAR
-from rigloop.models.families.statespace import POSITION
+from rigloop.models.families.statespace import integrates
 from rigloop.models.scores import by_output, error_scores, interval_widths
 from rigloop.models.search import Candidate, Tournament
 from rigloop.system import System
@@ -74,8 +74,7 @@ class Scored:
 
 def held_out(tournament: Tournament, candidate: Candidate) -> Scored:
     rows = "5-fold blocked cross-validation" if tournament.is_short else "held-out blocks"
-    lengths = [len(b.piece.inputs) - b.lead for _, blocks in tournament.folds for b in blocks]
-    return Scored("free run", rows, tournament.measured, candidate.errors, np.cumsum(lengths)[:-1])
+    return Scored("free run", rows, tournament.measured, candidate.errors, tournament.block_starts)
 
 
 @np.errstate(all="ignore")
@@ -92,8 +91,7 @@ def assessed(system: System, tournament: Tournament, best: Candidate) -> tuple[S
     if data.dt_s and np.isfinite(ratio) and not system.is_static:
         widened = errors / np.sqrt(np.clip(ratio, 1e-6, 1))
         system = replace(system, error_bound=ErrorBound.of(measured + errors, widened, data.dt_s))
-    integrates = any(state.endswith(POSITION) for state in system.estimated)
-    if not (system.kind in LINEAR or integrates):
+    if not (system.kind in LINEAR or integrates(system)):
         outputs = np.concatenate([y for _, y in data.pieces])
         ranges = zip(outputs.min(axis=0).tolist(), outputs.max(axis=0).tolist(), strict=True)
         system = replace(system, unexcited=dict(zip(system.output_names, ranges, strict=True)))

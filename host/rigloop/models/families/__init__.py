@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rigloop.models.data import Data
 from rigloop.models.families.linear import fit_arx, fit_fir
+from rigloop.models.families.mechanical import fit_mechanical
 from rigloop.models.families.narx import fit_gp, fit_narx
 from rigloop.models.families.networks import fit_gru, fit_lstm, fit_mlp
 from rigloop.models.families.spectral import fit_tf
@@ -32,6 +33,7 @@ FAMILIES = {
     "gru": Family(fit_gru, f"{NETWORK} cells"),
     "lstm": Family(fit_lstm, f"{NETWORK} cells"),
     "nlss": Family(fit_nlss, "order delay integrate layers activation penalty iterations"),
+    "mechanical": Family(fit_mechanical, "order delay integrate degree iterations"),
     "gp": Family(fit_gp, "history delay feedback"),
 }
 LINEAR = [name for name, family in FAMILIES.items() if family.is_linear]

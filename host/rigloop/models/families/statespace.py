@@ -34,7 +34,13 @@ DEPTHS = (0, 10, 40)  # rows of past and future for the subspace starts, beyond 
 HORIZON, LONGEST_HORIZON = 1000, 25_000  # rows of a free run in training
 COASTING = 2.0  # times the loss of short runs, beyond which their fitted starts do the work
 FRICTION_STEEPNESS = 20.0
+FIRST_HORIZON = 30
 START_SPREAD = 2.0  # of a white state, at the start of a recording
+
+
+def integrates(system: System) -> bool:
+    """Whether its outputs are sums, which keep any error that they have once made."""
+    return any(state.endswith(POSITION) for state in system.estimated)
 
 
 def fit_ss(data: Data, settings: Settings, effort: Effort) -> System:
@@ -67,7 +73,19 @@ def fit_ss(data: Data, settings: Settings, effort: Effort) -> System:
 
 def fit_nlss(data: Data, settings: Settings, effort: Effort) -> System:
     linear = fit_ss(data.at_most(START_ROWS), replace(settings, iterations=None), effort.share(0.2))
-    return refine(with_hidden_layer(linear, data, settings), data, settings, effort)
+    return grow(linear, data, settings, effort)
+
+
+def grow(linear: System, data: Data, settings: Settings, effort: Effort) -> System:
+    """From a linear model to an `nlss`. In a long run a wrong frequency slips by whole swings, and the fit
+    is stuck, so short runs come first.
+    """
+    system = with_hidden_layer(linear, data, settings)
+    iterations = effort.iterations or settings.iterations or 100
+    if data.rows > 3 * HORIZON:  # in a short record, so many free starts would take what the weights need
+        first = _problem(system.graph, data.at_most(START_ROWS), settings, FIRST_HORIZON)
+        system = replace(system, graph=solve(first, effort.share(0.3, iterations // 3 + 1)).graph)
+    return refine(system, data, settings, effort)
 
 
 def refine(system: System, data: Data, settings: Settings, effort: Effort) -> System:
@@ -136,14 +154,14 @@ def _linear_graph(data: Data, settings: Settings, matrix: Array, pieces: list[Pi
     return Graph([inputs], {"outputs": ops.clip(outputs, *data.stops) if data.stops else outputs}, updates)
 
 
-def _problem(graph: Graph, data: Data, settings: Settings, *, whole: bool = False) -> Problem:
+def _problem(graph: Graph, data: Data, settings: Settings, horizon: int | None = None) -> Problem:
     spread = default(settings.penalty, 1.0) ** -0.5 if settings.penalty != 0 else np.inf
     return Problem(
         graph,
         data.at_most(MOST_ROWS).pieces,
         data.output_scale.gain,
         estimated=_hidden_states(graph),
-        horizon=LONGEST_HORIZON if whole else max(HORIZON, min(data.rows, MOST_ROWS) // 32),
+        horizon=horizon or max(HORIZON, min(data.rows, MOST_ROWS) // 32),
         prior={"V": spread, "c": spread, "W": 0.5 * spread, "change of M": 0.5 * spread, STATE: START_SPREAD},
         dtype=np.float32,
     )
@@ -177,7 +195,7 @@ def _refined(
     graph: Graph, kind: str, data: Data, settings: Settings, effort: Effort, *, whole: bool = False
 ) -> tuple[System, float]:
     """With its loss."""
-    problem = _problem(graph, data, settings, whole=whole)
+    problem = _problem(graph, data, settings, LONGEST_HORIZON if whole else None)
     solution = solve(problem, effort)
     order, learnt = graph.by_name[STATE].size, " + W h" if kind == "nlss" else ""
     summary = [f"z = [x ({order} states), scaled {window_text(0, settings.delay or 0)}]"]

@@ -67,7 +67,7 @@ def train(recipe: Recipe, data: Data, effort: Effort, start: System | None = Non
     if start is None or recipe.kind not in ("ss", "nlss"):
         return FAMILIES[recipe.kind].fit(data, recipe.settings, effort)
     if start.kind != recipe.kind:
-        start = statespace.with_hidden_layer(start, data, recipe.settings)
+        return statespace.grow(start, data, recipe.settings, effort)
     return statespace.refine(start, data, recipe.settings, effort)
 
 
@@ -113,13 +113,14 @@ def is_bounded(system: System, data: Data) -> bool:
     It must stay near the data, or at least go no further when the same inputs come again. One that
     integrates may wander off, but not with ever longer steps.
     """
-    if not system.graph.states:
+    # A mechanism's speed is capped, and an arm that is driven too hard does go round and round.
+    if not system.graph.states or system.kind == "mechanical":
         return bool(np.isfinite(system.graph.parameter_values).all())
     rows, mean = data.widest_stretch, data.input_scale.mean
     moving = np.resize(np.vstack([rows, rows[::-1]]), (PROBE_ROWS, len(mean)))
     still = np.repeat(np.quantile(rows, [0.5, 0.2, 0.8], axis=0), PROBE_ROWS // 6, axis=0)
     outputs = system.simulate(np.tile(np.vstack([mean + PROBE_GAIN * (moving - mean), still]), (2, 1)))
-    integrates = statespace.POSITION in system.estimated or (system.kind in LINEAR and data.is_smooth)
+    integrates = statespace.integrates(system) or (system.kind in LINEAR and data.is_smooth)
 
     def reach(values: Array) -> Array:
         offsets = np.diff(values, axis=0) if integrates else values - data.output_scale.mean

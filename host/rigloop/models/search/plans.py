@@ -17,6 +17,7 @@ from rigloop_codegen.operations import Array
 ORDERS = (1, 2, 3, 4, 6, 8)
 HIGH_ORDERS = (12, 16)  # for lightly damped structures
 MOST_DELAY = 60
+MOST_MASSES = 4
 MOST_LINEAR_WEIGHTS = 4000
 SCREENING_ROWS = 100_000
 # For each round: its share of the time that is left, its rows and iterations, and how many go on.
@@ -61,6 +62,8 @@ def search_all(tournament: Tournament, seed: int) -> None:
         if 10 * order * (order + len(data.inputs)) <= max(data.rows, 200) and (order <= 4 or not integrate)
     ]
     linear = tournament.round([(recipe, None) for recipe in recipes], 0.12, rows=START_ROWS)
+    if data.is_smooth and max(len(data.inputs), len(data.outputs)) <= MOST_MASSES:
+        tournament.round([(Recipe("mechanical", Settings(delay=lag)), None) for lag in _delays(delay)], 0.2)
     tournament.round([(recipe, None) for recipe in _windowed(data, delay, seed)], 0.2, rows=START_ROWS * 2)
 
     entries = _state_space_entries(linear, tournament.is_short, seed)
@@ -146,7 +149,9 @@ def _state_space_entries(linear: list[Candidate], is_short: bool, seed: int) -> 
             by_order.setdefault(candidate.recipe.settings.order, candidate)
     integrating = [c for c in linear if c.recipe.settings.integrate][:2]
     starts = {id(c): c for c in [*by_order.values(), *integrating]}.values()
-    layers = [("ramp", 8), ("tanh", 8), ("ramp", 4)] + [("cubic", 3), ("ramp", 14)] * (not is_short)
+    layers = [("ramp", 8), ("tanh", 8), ("ramp", 4)] + [("cubic", 3), ("ramp", 14), ("mixed", 12)] * (
+        not is_short
+    )
     settings: dict[str, Any] = {"seed": seed, "iterations": 40 if is_short else None}
     return [
         (Recipe("nlss", replace(start.recipe.settings, layers=(width,), activation=kind, **settings)), start)

@@ -10,6 +10,7 @@ import numpy as np
 from rigloop.models.data import FOLDS, Data
 from rigloop.models.ensemble import median_of
 from rigloop.models.families import FAMILIES
+from rigloop.models.families.statespace import integrates
 from rigloop.models.search.candidate import Candidate, Recipe
 from rigloop.models.search.workers import Job, Workers
 from rigloop.system import System
@@ -21,6 +22,7 @@ SHORT_ROWS = 3000  # a record below this is cross-validated
 PEERS, SHORT_PEERS = (3, 2.0), (6, 3.0)
 WORST_REFIT = 1.5
 SIZE_POWER = 0.01  # ten times the parameters must gain over 2%
+DRIFTING_SIZE_POWER = 0.5
 Entry = tuple[Recipe, Candidate | None]  # with the candidate to go on from
 
 
@@ -39,13 +41,21 @@ class Tournament:
         """The held-out outputs, in the order of a candidate's errors."""
         return np.concatenate([b.piece.outputs[b.lead :] for _, blocks in self.folds for b in blocks])
 
+    @property
+    def block_starts(self) -> Array:
+        """Among those rows, of each block after the first."""
+        return np.cumsum([len(b.piece.inputs) - b.lead for _, blocks in self.folds for b in blocks])[:-1]
+
     def ranking(self) -> list[Candidate]:
         """Bounded candidates first. Of two with nearly the same error, the smaller one leads."""
+        best = min(self.candidates.values(), key=lambda each: (not each.is_bounded, each.score), default=None)
+        # A drift is one random error a block, too few to tell models apart, so size then counts for more.
+        power = DRIFTING_SIZE_POWER if best and integrates(best.systems[0]) else SIZE_POWER
 
         def order(candidate: Candidate) -> tuple[bool, float]:
             # A short record's ensemble also gains from its folds, which their scores cannot show.
             size = 1 if candidate.members and self.is_short else candidate.size
-            return not candidate.is_bounded, candidate.score * size**SIZE_POWER
+            return not candidate.is_bounded, candidate.score * size**power
 
         return sorted(self.candidates.values(), key=order)
 
@@ -71,7 +81,7 @@ class Tournament:
             if len(outcomes) == len(folds):
                 systems, by_fold, bounded = zip(*outcomes, strict=True)
                 errors = np.concatenate(by_fold)
-                found.append(Candidate(recipe, systems, errors, self._score(errors), bounded))
+                found.append(Candidate(recipe, systems, errors, self._score(errors, systems[0]), bounded))
                 key = f"{recipe} {recipe.settings.seed}"
                 if key not in self.candidates or found[-1].score < self.candidates[key].score:
                     self.candidates[key] = found[-1]
@@ -88,7 +98,7 @@ class Tournament:
             if len(members) * len(self.folds) > 1:
                 errors = np.median([member.errors for member in members], axis=0)
                 name = f"ensemble of {len(members)}, led by {members[0].recipe}"
-                score = self._score(errors)
+                score = self._score(errors, members[0].systems[0])
                 self.candidates[name] = replace(
                     members[0], recipe=Recipe(name), errors=errors, score=score, members=members
                 )
@@ -120,9 +130,15 @@ class Tournament:
         rows = [sum(len(b.piece.inputs) - b.lead for b in blocks) for _, blocks in self.folds]
         return np.split(self._squares(errors), np.cumsum(rows)[:-1])
 
-    def _score(self, errors: Array) -> float:
+    def _score(self, errors: Array, system: System) -> float:
         """An event that a short record holds once cannot be learnt while it is held out. The geometric
-        mean keeps that one fold from deciding alone."""
+        mean keeps that one fold from deciding alone.
+
+        An integrator's drift before a block is left out, since it came about on rows that were trained on.
+        """
+        if integrates(system):
+            blocks = np.split(errors, self.block_starts)
+            errors = np.concatenate([block - block[: self.data.warmup_rows].mean(axis=0) for block in blocks])
         with np.errstate(all="ignore"):
             means = np.array([part.mean() for part in self._by_fold(errors) if part.size])
             score = float(np.exp(np.log(np.maximum(means, 0.1 * means.mean()) + 1e-300).mean()))
