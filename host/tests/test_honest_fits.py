@@ -159,3 +159,39 @@ def test_a_network_is_not_trusted_far_beyond_its_log(tmp_path):
     model = rigloop.fit(table(u, answer([60], [1, 14, 40], u)), "u", "y", "narx", degree=2)
     with pytest.raises(CheckError, match="too little excited"):
         rigloop.design(model, tmp_path)
+
+
+def test_a_stage_logged_under_feedback_runs_true_in_open_loop():
+    def stage(force_at, rows):
+        position = speed = 0.0
+        log = []
+        for k in range(rows):
+            force = force_at(k, position, speed)
+            log.append([force, position])
+            for _ in range(10):
+                speed += DT_S / 10 * (force - 2 * speed - 0.3 * np.tanh(speed / 2e-3))
+                position += DT_S / 10 * speed
+        return table(*np.transpose(log))
+
+    targets = lfilter([0.02], [1, -0.98], steps(0, 4000, 200))
+    logged = stage(lambda k, position, speed: 40 * (targets[k] - position) - 8 * speed, 4000)
+    model = rigloop.fit(logged, "u", "y", "mechanical")
+    assert "spring" not in model.info["summary"]
+    pushes = 2 * steps(1, 1000, 50)
+    assert fit_percents(model, stage(lambda k, position, speed: pushes[k], 1000))[1] > 95
+
+
+def test_a_mechanical_model_finds_gravity_and_the_actuators_lag():
+    def arm(seed):
+        u = 0.45 + 0.15 * steps(seed, hold=100)
+        angle = speed = rotor = 0.0
+        angles = []
+        for command in u:
+            angles.append(angle)
+            rotor += DT_S * (command - rotor) / 0.1
+            speed += DT_S * (50 * rotor**2 - 30 * np.sin(angle) - 1.5 * speed)
+            angle += DT_S * speed
+        return table(u, np.degrees(angles) + np.random.default_rng(seed).normal(0, 0.05, len(u)))
+
+    model = rigloop.fit(arm(0), "u", "y", "mechanical")
+    assert fit_percents(model, arm(1))[1] > 98

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
 
 from rigloop.control.lqg.graph import Swappable
 from rigloop.control.lqg.law import Plant
@@ -32,6 +33,7 @@ class Plan:
     least_steps: int = 150
     most_rounds: int = 12
     most_trials: int = 4
+    most_searches: int = 8
     most_trips: int = 8
     telling_trips: int = 4
     slow: float = 1.5  # a trial that takes longer shows a poor model
@@ -134,6 +136,9 @@ class BlackBox:
         logs = self.session.logs
         fit = self._fit
         assert fit
+        # Inside `joblib.parallel_config`, each worker searches from a seed of its own.
+        seeds = range(self._seed, self._seed + min(effective_n_jobs(None), PLAN.most_searches))
+        parallel = Parallel()
 
         def work() -> Found:
             stride = fit.stride
@@ -141,7 +146,8 @@ class BlackBox:
             before = self.found if stride == fit.stride else None
             plant = Plant(model, fit.task, fit.gates)
             stronger = _strong_enough(plant) if demands is PLAN.cautious else plant
-            found = search(stronger, stronger.model.dynamics(model.dt_s), demands, self._seed, before)
+            searches = parallel(delayed(_searched)(stronger, demands, seed, before) for seed in seeds)
+            found = min(searches, key=lambda each: each.cost)
             return replace(found, law=replace(found.law, plant=plant))
 
         return self.session.meanwhile(work)
@@ -302,6 +308,10 @@ class BlackBox:
     def _write(self, tunables: dict[str, Array]) -> None:
         self._edition += 1
         self.session.device.set_tunables(tunables | {"edition": self._edition})
+
+
+def _searched(plant: Plant, demands: Demands, seed: int, before: Found | None) -> Found:
+    return search(plant, plant.model.dynamics(plant.model.dt_s), demands, seed, before)
 
 
 def _strong_enough(plant: Plant) -> Plant:
