@@ -8,7 +8,7 @@ BUILD := $(PIP) --no-deps --no-build-isolation --editable . \
 	--config-settings cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON
 COMPILE := $(BIN)/python -m compileall -q host/rigloop */rigloop_*
 
-.PHONY: install demo test lint packaging floors windows aarch64 tools browser protocol
+.PHONY: install demo test lint site packaging floors windows aarch64 tools browser protocol
 
 install: .venv/installed
 
@@ -25,6 +25,9 @@ lint: install .venv/developer
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+site: install .venv/developer
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/mkdocs build
 
 packaging: tools
 	sh tools/check-packaging.sh

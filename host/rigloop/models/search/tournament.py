@@ -23,6 +23,7 @@ PEERS, SHORT_PEERS = (3, 2.0), (6, 3.0)
 WORST_REFIT = 1.5
 SIZE_POWER = 0.01  # ten times the parameters must gain over 2%
 DRIFTING_SIZE_POWER = 0.5
+CUBIC_FAVOUR = 0.98  # held-out rows cannot show that a model goes on better beyond them
 Entry = tuple[Recipe, Candidate | None]  # with the candidate to go on from
 
 
@@ -55,7 +56,8 @@ class Tournament:
         def order(candidate: Candidate) -> tuple[bool, float]:
             # A short record's ensemble also gains from its folds, which their scores cannot show.
             size = 1 if candidate.members and self.is_short else candidate.size
-            return not candidate.is_bounded, candidate.score * size**power
+            favour = CUBIC_FAVOUR if candidate.recipe.settings.activation == "mixed" else 1
+            return not candidate.is_bounded, favour * candidate.score * size**power
 
         return sorted(self.candidates.values(), key=order)
 
