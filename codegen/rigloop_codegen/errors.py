@@ -13,11 +13,28 @@ FLAGS = (
     "outputs penalty platform port positions precision prismatic rate refit reflow report resample resume "
     "rows save seconds set setpoint skip-bad-lines split starts stream time time-unit to tolerance trials "
     "variables warmup without pivot levels observations action "
-    "acceleration export fixed gravity payload plant speed urdf"
+    "acceleration export fixed gravity payload plant speed urdf "
+    "bias deviations drift follow load recover"
 )
-RENAMED = {"band": "band_hz", "duration": "duration_s", "rate": "rate_hz", "set": "parameters"}
+RENAMED = {
+    "band": "band_hz",
+    "drift": "drift_s",
+    "duration": "duration_s",
+    "rate": "rate_hz",
+    "set": "parameters",
+}
 CHOICES = r"hold|drop|fixed|float|none|time|days|lqr|pid|ss|c|s|utf-16|cp1252|sim:\w+"
-SWITCHES = ("blank", "download", "integrate", "reflow", "resume", "skip-bad-lines", "stream")
+SWITCHES = (
+    "blank",
+    "deviations",
+    "download",
+    "integrate",
+    "recover",
+    "reflow",
+    "resume",
+    "skip-bad-lines",
+    "stream",
+)
 # A whole command between backticks is meant for a shell.
 MENTION = re.compile(
     rf"`[^`]*`|(?<![^ (])(?:-o|--(?P<flag>{'|'.join(FLAGS.split())}))(?![\w-])"

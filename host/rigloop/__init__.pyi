@@ -51,6 +51,7 @@ from .tasks.inspect import Inspection as Inspection
 from .tasks.inspect import inspect as inspect
 from .tasks.learn import Learnt as Learnt
 from .tasks.learn import learn as learn
+from .tasks.observe import observe as observe
 from .tasks.policy import make_env as make_env
 from .tasks.policy import make_vector_env as make_vector_env
 from .tasks.policy import policy as policy

@@ -253,7 +253,7 @@ def test_the_command_writes_a_controller_and_a_page(cli, tmp_path):
         *files,
     )
     assert (result["inputs"], result["outputs"], result["integrals"]) == (["theta"], ["torque"], 1)
-    assert [node.name for node in load(tmp_path / "c.rlm").graph.tunables] == ["gain", "setpoint"]
+    assert [node.name for node in load(tmp_path / "c.rlm").graph.tunables] == ["gain", "segment", "setpoint"]
     assert (tmp_path / "c.html").read_text().count("data:image/png") == 2
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from rigloop.system.linear import Linear
+from rigloop.system.records import Weights
 from rigloop_codegen.graph import Graph
 
 
@@ -28,3 +29,4 @@ class Candidate:
     facts: Mapping[str, object] = field(default_factory=dict)  # for people and JSON
     dt_s: float | None = None  # where it steps less often than the model
     settling_s: float | None = None  # where the method has measured it
+    weights: Weights | None = None

@@ -21,7 +21,9 @@ class Cost:
     """The mean over the steps of the squared effort and of the squared violation of
     `low` <= `constraints` @ x <= `high`, plus |final @ (x - goal)|^2 at the end.
 
-    The inputs stay within `lowest` and `highest`, and effort is their share of the larger of those.
+    The inputs stay within `lowest` and `highest`, and effort is their distance from `idle` as a share of the
+    larger of those. `low`, `high` and `idle` may have a row for each step, and where `low` equals `high` it
+    is a reference to follow.
     """
 
     lowest: Array
@@ -31,6 +33,7 @@ class Cost:
     high: Array
     final: Array
     goal: Array
+    idle: Array | float = 0.0
 
     @property
     def input_sizes(self) -> Array:
@@ -42,7 +45,7 @@ class Cost:
 
     def __call__(self, states: Array, inputs: Array) -> Array:
         """Of states[.., steps + 1, states] and inputs[.., steps, inputs]."""
-        effort = np.sum((inputs / self.input_sizes) ** 2, axis=(-2, -1))
+        effort = np.sum(((inputs - self.idle) / self.input_sizes) ** 2, axis=(-2, -1))
         violation = np.sum(self.violation(states) ** 2, axis=(-2, -1))
         terminal = np.sum(((states[..., -1, :] - self.goal) @ self.final.T) ** 2, axis=-1)
         return np.asarray((effort + violation) / inputs.shape[-2] + terminal)
@@ -54,12 +57,13 @@ class Cost:
         violation = self.violation(states)
         outer = (self.constraints[:, :, None] * self.constraints[:, None]).reshape(-1, n * n)
         hessians = np.zeros((steps + 1, n + m, n + m))
-        hessians[:, :n, :n] = ((violation != 0) @ outer / steps).reshape(-1, n, n)
+        is_active = (violation != 0) | (self.low == self.high)
+        hessians[:, :n, :n] = (is_active @ outer / steps).reshape(-1, n, n)
         hessians[:, n:, n:] = np.diag(self.input_sizes**-2.0 / steps)
         hessians[-1, :n, :n] += self.final.T @ self.final
         gradients = np.zeros((steps + 1, n + m))
         gradients[:, :n] = violation @ self.constraints / steps
-        gradients[:-1, n:] = inputs / self.input_sizes**2 / steps
+        gradients[:-1, n:] = (inputs - self.idle) / self.input_sizes**2 / steps
         gradients[-1, :n] += self.final.T @ self.final @ (states[-1] - self.goal)
         return hessians, gradients
 
@@ -86,24 +90,37 @@ class Optimiser:
         )
         self._rollout = Tape(rollout, lanes=len(FRACTIONS))
 
-    @np.errstate(over="ignore", invalid="ignore")  # a step that diverges is rejected
     def optimise(self, cost: Cost, start: Array, guess: Array) -> tuple[Array, Array, float]:
         """States, inputs and their cost, from a guess of inputs[steps, inputs]."""
         steps, m = guess.shape
-        n = len(start)
         at_rest = np.tile(start, (steps + 1, 1))
-        states, inputs, value = self._best(
-            cost, at_rest, guess, np.zeros((steps, m)), np.zeros((steps, m, n))
-        )
+        return self.improve(cost, *self.roll_out(cost, at_rest, guess, np.zeros((steps, m, len(start)))))
+
+    def roll_out(self, cost: Cost, states: Array, inputs: Array, gains: Array) -> tuple[Array, Array, float]:
+        """What happens from states[0] under u = inputs + gains (x - states), and its cost."""
+        return self._best(cost, states, inputs, np.zeros_like(inputs), gains)
+
+    @np.errstate(over="ignore", invalid="ignore")  # a step that diverges is rejected
+    def improve(
+        self,
+        cost: Cost,
+        states: Array,
+        inputs: Array,
+        value: float,
+        iterations: int = MOST_ITERATIONS,
+        converged: float = CONVERGED,
+    ) -> tuple[Array, Array, float]:
+        """From what `roll_out` gave."""
+        n = states.shape[1]
         damping = 0.0
-        for _ in range(MOST_ITERATIONS):
+        for _ in range(iterations):
             hessians, gradients = cost.expansion(states, inputs)
             hessians[:, n:, n:] *= 1 + damping
             slopes = self._jacobians(np.hstack([states[:-1], inputs]))
             gains, offsets, fall = backward_pass(
                 slopes, hessians, gradients, cost.lowest - inputs, cost.highest - inputs
             )
-            if not 2 * fall * (1 + damping) > CONVERGED * value or damping > 1e8:
+            if not 2 * fall * (1 + damping) > converged * value or damping > 1e8:
                 break
             new_states, new_inputs, new_value = self._best(cost, states, inputs, offsets, gains)
             # As in Levenberg-Marquardt: trust the quadratic model as far as it has just proved right.

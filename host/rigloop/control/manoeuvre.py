@@ -59,33 +59,35 @@ def period_s(setup: Setup) -> float:
 def manoeuvres(setup: Setup, feedback: Feedback, seed: int) -> Iterator[Manoeuvre]:
     """For one duration after another, the cheapest way that arrives."""
     n = len(setup.delay_free.states)
-    m = len(setup.holding)
     period = period_s(setup)
     rng = np.random.default_rng(seed)
     stride = max(int(period / setup.dt_s / PLANNING.knots_in_period), 1)
     knot_s = stride * setup.dt_s
-    optimiser = Optimiser(setup.coarse(stride).step, n, m)
+    optimiser = Optimiser(setup.coarse(stride).step, n, len(setup.holding))
     given_s = setup.settings.duration_s
     for share in PLANNING.input_shares:
         costs = [swing_cost(setup, share, period, turn) for turn in (0, 1)]
         for duration_s in [given_s] if given_s else period * np.array(PLANNING.periods):
-            time_s = knot_s * np.arange(max(round(duration_s / knot_s), 2))[:, None]
+            swings = knot_s * np.arange(max(round(duration_s / knot_s), 2)) / period
             found = []
             for guess in range(PLANNING.guesses):
                 cost = costs[guess % 2]
-                waves = np.sin(
-                    math.tau * time_s / period * rng.uniform(0.7, 1.1, m) + rng.uniform(0, math.tau, m)
-                )
-                first = (cost.highest + cost.lowest + 0.3 * (cost.highest - cost.lowest) * waves) / 2
-                states, inputs, value = optimiser.optimise(cost, setup.start[:n], first)
-                if _arrives(cost, states):
+                states, inputs, value = optimiser.optimise(cost, setup.start[:n], pumping(cost, swings, rng))
+                if arrives(cost, states):
                     found.append((value, states, inputs))
             if found:
                 _, states, inputs = min(found, key=lambda each: each[0])
                 yield _tracked(setup, feedback, states, inputs, stride)
 
 
-def _arrives(cost: Cost, states: Array) -> bool:
+def pumping(cost: Cost, swings: Array, rng: np.random.Generator) -> Array:
+    """A guess of the inputs, at these times in periods: waves near the plant's own swing."""
+    m = len(cost.lowest)
+    waves = np.sin(math.tau * swings[:, None] * rng.uniform(0.7, 1.1, m) + rng.uniform(0, math.tau, m))
+    return np.asarray((cost.highest + cost.lowest + 0.3 * (cost.highest - cost.lowest) * waves) / 2)
+
+
+def arrives(cost: Cost, states: Array) -> bool:
     final_error = np.abs(cost.final @ (states[-1] - cost.goal)).max() / PLANNING.final_weight
     violation = np.abs(cost.violation(states)).max(initial=0) / PLANNING.constraint_weight
     return bool(final_error < PLANNING.arrived and violation < PLANNING.most_violation)
@@ -93,27 +95,33 @@ def _arrives(cost: Cost, states: Array) -> bool:
 
 def swing_cost(setup: Setup, input_share: float, period: float, turn: int) -> Cost:
     """The task, as iLQR takes it. With `turn`, the angle that has furthest to go goes the other way round."""
+    n = len(setup.delay_free.states)
+    ends = np.array([setup.dynamics(setup.start[None], setup.holding[None])[1][0], setup.goal_outputs])
+    return move_cost(setup, input_share, period, _goal_state(setup, turn)[:n], ends)
+
+
+def move_cost(
+    setup: Setup,
+    input_share: float,
+    period: float,
+    goal: Array,
+    visited: Array,
+    range_share: float = PLANNING.range_share,
+) -> Cost:
+    """Of a move to the state `goal`. The room that it may use includes the outputs `visited`[row, output]."""
     plant = setup.delay_free_linear
     n = len(plant.a)
     # An entry of a - I that is about the step makes a position of a speed; smaller ones are dynamics.
     change = plant.a - np.eye(n)
     speeds = plant.c @ np.where(np.abs(change) > 0.5 * plant.dt_s, change, 0) / plant.dt_s
-    constraints = _constraints(setup, plant.c, speeds)
+    constraints = _constraints(setup, plant.c, speeds, visited.T, range_share)
     rows, lows, highs = (
         PLANNING.constraint_weight * np.array([each[k] for each in constraints]) for k in range(3)
     )
     final = np.vstack([plant.c, speeds * period / math.tau]) / np.tile(setup.scales, 2)[:, None]
     idle = np.clip(0, *setup.ranges)
     lowest, highest = (idle + input_share * (end - idle) for end in setup.ranges)
-    return Cost(
-        lowest,
-        highest,
-        rows.reshape(-1, n),
-        lows,
-        highs,
-        PLANNING.final_weight * final,
-        _goal_state(setup, turn)[:n],
-    )
+    return Cost(lowest, highest, rows.reshape(-1, n), lows, highs, PLANNING.final_weight * final, goal)
 
 
 def _goal_state(setup: Setup, turn: int) -> Array:
@@ -128,14 +136,15 @@ def _goal_state(setup: Setup, turn: int) -> Array:
     return goal
 
 
-def _constraints(setup: Setup, outputs: Array, speeds: Array) -> list[tuple[Array, float, float]]:
+def _constraints(
+    setup: Setup, outputs: Array, speeds: Array, ends: Array, range_share: float
+) -> list[tuple[Array, float, float]]:
     """Rows on the state with their bounds, in half ranges. A limit counts with the device's look-ahead."""
     offsets = setup.goal_outputs - outputs @ setup.goal[: outputs.shape[1]]
-    ends = np.array([setup.dynamics(setup.start[None], setup.holding[None])[1][0], setup.goal_outputs]).T
     found: list[tuple[Array, float, float]] = []
     for i, (sensor, (low, high)) in enumerate(zip(setup.task.sensors, setup.task.bounds.T, strict=True)):
         if np.isfinite(high - low):
-            reach = PLANNING.range_share * (high - low) / 2
+            reach = range_share * (high - low) / 2
             lowest = min((high + low) / 2 - reach, *ends[i]) - offsets[i]
             highest = max((high + low) / 2 + reach, *ends[i]) - offsets[i]
             found.append(
@@ -162,12 +171,19 @@ def _tracked(setup: Setup, feedback: Feedback, states: Array, inputs: Array, str
 
     moved = [np.interp(samples - setup.delay, np.arange(steps + 1) * stride, column) for column in states.T]
     path = np.column_stack([*moved, *(commands(samples - k - 1) for k in range(taps))])
-    hessians = np.zeros((len(samples), n + m, n + m))
-    hessians[:, :n, :n] = feedback.state_weights
-    hessians[:, n:, n:] = feedback.input_weights
-    hessians[-1, :n, :n] = feedback.cost_to_go
-    slopes = np.ascontiguousarray(setup.dynamics.jacobians(path, commands(samples))[:-1, :n])
-    free = np.full((len(path) - 1, m), np.inf)
-    gains = -backward_pass(slopes, hessians, np.zeros((len(path), n + m)), -free, free)[0]
-    gains = np.concatenate([gains, gains[-1:]])
+    slopes = setup.dynamics.jacobians(path, commands(samples))[:, :n]
+    gains = gains_along(slopes, feedback.state_weights, feedback.input_weights, feedback.cost_to_go)
     return Manoeuvre(path[::thinning], commands(samples)[::thinning], gains[::thinning], thinning)
+
+
+def gains_along(slopes: Array, state_weights: Array, input_weights: Array, cost_to_go: Array) -> Array:
+    """Time-varying LQR: K[row] of u = -K x, for x+ = slopes[row] @ (x, u) and that cost at the last row."""
+    rows, n, size = slopes.shape
+    hessians = np.zeros((rows, size, size))
+    hessians[:, :n, :n] = state_weights
+    hessians[:, n:, n:] = input_weights
+    hessians[-1, :n, :n] = cost_to_go
+    free = np.full((rows - 1, size - n), np.inf)
+    slopes = np.ascontiguousarray(slopes[:-1])
+    gains = -backward_pass(slopes, hessians, np.zeros((rows, size)), -free, free)[0]
+    return np.concatenate([gains, gains[-1:]])

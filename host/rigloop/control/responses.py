@@ -52,6 +52,7 @@ def with_responses(controller: System, rig: Apparatus) -> System:
     )
 
 
+@np.errstate(over="ignore")  # an unstable plant's step response
 def _response(setup: Setup, name: str) -> Response | None:
     task = setup.task
     plant = setup.linear

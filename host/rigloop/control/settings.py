@@ -26,6 +26,7 @@ class Settings(Table):
     delay_s: NotNegative | None = None
     duration_s: Annotated[float, Field(gt=0, le=120)] | None = None
     uncertainty: Annotated[float, Field(ge=0, le=1)] | None = None
+    recover: bool = False  # after a fall, come to rest at the start and do the manoeuvre again
 
     @staticmethod
     def of(rig: Apparatus, overrides: Mapping[str, object] | None = None) -> "Settings":

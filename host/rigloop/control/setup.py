@@ -45,11 +45,11 @@ class Setup:
     @staticmethod
     def of(source: DynamicModel, task: Task, settings: Settings) -> "Setup":
         model = matched(source, task, settings.channels)
-        whole = model.dynamics(_step_s(model, task), smooth=True)
+        whole = model.dynamics(step_of(model, task), smooth=True)
         _check_size(len(whole.states))
         dropped, sensors, has_direct_term = _useful_parts(whole, task)
         delay_free = whole.without(dropped).measuring(sensors)
-        delay = _delay(whole, settings)
+        delay = delay_of(whole, settings)
         _check_size(len(delay_free.states) + len(whole.inputs) * math.ceil(delay))
         dynamics = delay_free.with_delay_states(delay, int(has_direct_term))
 
@@ -191,7 +191,7 @@ def _trim_fault(
     return ""
 
 
-def _step_s(model: DynamicModel, task: Task) -> float:
+def step_of(model: DynamicModel, task: Task) -> float:
     step_s = model.own_step_s or task.tick_s
     ticks = step_s / task.tick_s
     if abs(ticks / max(round(ticks), 1) - 1) > STEP_TOLERANCE:
@@ -210,7 +210,7 @@ def _check_size(states: int) -> None:
         )
 
 
-def _delay(dynamics: Dynamics, settings: Settings) -> float:
+def delay_of(dynamics: Dynamics, settings: Settings) -> float:
     delay = DEFAULT_DELAY if dynamics.origin is Origin.KNOWN else dynamics.delay_s / dynamics.dt_s
     if settings.delay_s is not None:
         delay = settings.delay_s / dynamics.dt_s

@@ -113,6 +113,7 @@ def as_system(source: Designable, setup: Setup, candidate: Candidate) -> System:
         candidate.manoeuvre_s,
         expected_responses(setup, candidate.sensors),
         source.local,
+        weights=candidate.weights,
     )
     graph = without_unused_states(candidate.graph)
     return System(

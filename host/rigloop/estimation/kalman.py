@@ -20,13 +20,19 @@ class Observer:
     """estimate = prediction + gain (y - measure(prediction)); the next prediction is step(estimate, u)."""
 
     gain: Array
+    covariance: Array | None = None  # of the prediction's error
 
     @staticmethod
     def steady(linear: Linear, process_variances: Array, sensor_variances: Array) -> "Observer":
-        """L = P c' (c P c' + R)^-1, where P solves the filter's Riccati equation."""
+        """L = P c' (c P c' + R)^-1, where P solves the filter's Riccati equation.
+
+        `process_variances` may be a whole covariance.
+        """
         noise = np.diag(sensor_variances)
-        covariance = lqr(linear.a.T, linear.c.T, np.diag(process_variances), noise)[1]
-        return Observer(np.linalg.solve(linear.c @ covariance @ linear.c.T + noise, linear.c @ covariance).T)
+        process = np.diag(process_variances) if process_variances.ndim == 1 else process_variances
+        covariance = lqr(linear.a.T, linear.c.T, process, noise)[1]
+        gain = np.linalg.solve(linear.c @ covariance @ linear.c.T + noise, linear.c @ covariance).T
+        return Observer(gain, covariance)
 
     def correct(
         self, dynamics: Dynamics, prediction: Node, readings: Node, inputs: Node, started: Node

@@ -3,6 +3,8 @@
 import logging
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -14,7 +16,7 @@ from rigloop.link.excitation import Excitation, commands_for
 from rigloop.link.port import LinkError, Port
 from rigloop.link.recording import ENDINGS, Recorder, Recording, names_a_channel
 from rigloop.link.run import ACTIVE, Commands, Run, reason_name
-from rigloop.link.setpoints import SetpointSource, parse_setpoints
+from rigloop.link.setpoints import Setpoints, SetpointSource, parse_setpoints
 from rigloop.link.tunables import Tunables
 from rigloop.rig import Rig
 from rigloop.rig.models import load_estimator, sensed_channels
@@ -50,6 +52,9 @@ class Device:
         self._manual = dict.fromkeys(self.actuator_names, 0.0)
         self._greetings = self.agent.greetings
         self._untethered = False
+        self.planner: Callable[[Setpoints, float | None], Setpoints] = lambda setpoints, seconds: setpoints
+        self._setpoints: Setpoints | None = None
+        self._displaced: dict[str, Array] = {}  # the tunables as they were before a plan changed them
 
     @property
     def sensor_names(self) -> list[str]:
@@ -143,9 +148,12 @@ class Device:
         if setpoint is not None:
             if not (controlled and self.controller):
                 raise UserError("A set-point needs a controller. Give one with --controller.")
-            setpoints = parse_setpoints(setpoint, self.controller, seconds)
+            setpoints = self.planner(parse_setpoints(setpoint, self.controller, seconds), seconds)
         extra = [Channel(f"setpoint_{name}") for name in setpoints.names] if setpoints else []
         self._prepare(watch)
+        self._setpoints = setpoints
+        if setpoints and setpoints.is_planned:
+            self._displaced = self.tunables.read()
         recorder = Recorder([*self.sensors, *self.actuators, *extra], self.rig.rate_hz, every, output)
         try:
             self._run = Run(
@@ -154,7 +162,7 @@ class Device:
                 recorder,
                 commands,
                 setpoints,
-                lambda v: self.tunables.write({SETPOINT: v}),
+                lambda values: self.tunables.write(values),
             )
         except BaseException:
             recorder.close()
@@ -171,7 +179,20 @@ class Device:
         run, self._run = self._run, None
         if not run:
             raise UserError("No run was started.")
-        return run.finish()
+        recording = run.finish()
+        if not (self._setpoints and (reference := self._setpoints.reference)):
+            return recording
+        if self._displaced:
+            self._displaced[SETPOINT] = reference.at(run.recorder.next_tick)
+        if recording.reason != "link_lost":
+            with suppress(LinkError):
+                self._put_back()
+        return replace(recording, following=reference.following(recording.log))
+
+    def _put_back(self) -> None:
+        if self._displaced:
+            self.tunables.write(self._displaced)
+            self._displaced = {}
 
     def drive(self, values: Mapping[str, float]) -> None:
         """Sets actuators by hand, and arms the rig if it is not running. They hold while `wait` is called."""
@@ -286,6 +307,7 @@ class Device:
         was_reset = self.agent.greetings != self._greetings
         if was_reset and self._tunables:
             self._tunables.restore()
+        self._put_back()
         if not watch and any(sensor.loses_place for sensor in self.rig.sensors.values()):
             if was_reset and not was_moved:
                 raise CheckError(

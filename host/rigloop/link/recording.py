@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from rigloop.files import PathLike
+from rigloop.link.reference import Following
 from rigloop.logs import Log
 from rigloop.logs.write import LOST_BEFORE, guarded
 from rigloop_codegen.channels import Channel
@@ -118,6 +119,7 @@ class Recording:
     lost: int = 0  # samples
     missed_ticks: int = 0
     worst_tick_s: float = 0.0  # 0 on sim:native and sim:m4, whose code takes no time
+    following: Following | None = None  # how near it kept to its set-points
 
     @property
     def ok(self) -> bool:
@@ -147,7 +149,7 @@ class Recording:
             "lost_frames": self.lost,
             "missed_ticks": self.missed_ticks,
             "worst_tick_s": self.worst_tick_s,
-        }
+        } | ({"tracking": self.following.as_dict()} if self.following else {})
 
     def check(self) -> "Recording":
         """Raises if a fault ended the run."""
@@ -160,7 +162,7 @@ class Recording:
     def __str__(self) -> str:
         counts = f"{len(self.rows):,} samples, {self.lost} lost, {self.missed_ticks} missed ticks"
         worst = f", longest tick {1e3 * self.worst_tick_s:.2f} ms" * bool(self.worst_tick_s)
-        return f"{self.message} {counts}{worst}."
+        return f"{self.message} {counts}{worst}." + f" {self.following}" * bool(self.following)
 
     def __repr__(self) -> str:
         return f"<recording: {self}>"

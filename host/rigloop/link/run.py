@@ -1,7 +1,7 @@
 """One run in progress: keeps the link alive, streams commands and set-points, and records."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -46,7 +46,7 @@ class Run:
         recorder: Recorder,
         commands: Commands | None = None,
         setpoints: Setpoints | None = None,
-        apply_setpoint: Callable[[Array], int] = lambda values: 0,
+        apply_setpoint: Callable[[Mapping[str, Array]], int] = lambda tunables: 0,
     ) -> None:
         self.agent, self.rig, self.recorder, self.commands = agent, rig, recorder, commands
         self._setpoints, self._apply_setpoint = setpoints, apply_setpoint
@@ -141,7 +141,8 @@ class Run:
             for tick, values in samples:
                 while len(self._applied) > 1 and self._applied[1][0] <= tick:
                     del self._applied[0]
-                values += self._applied[0][1]
+                path = self._setpoints.reference
+                values += path.at(tick).tolist() if path and path.is_moving else self._applied[0][1]
         self.recorder.add(samples)
 
     def _until_setpoint_s(self) -> float:
@@ -153,8 +154,8 @@ class Run:
         if self._setpoints:
             due = int(np.searchsorted(self._setpoints.times_s, self.time_s + 1e-9))
             if due > self._next_setpoint:
-                values = self._setpoints.values[due - 1]
-                self._applied.append((self._apply_setpoint(values), values.tolist()))
+                tick = self._apply_setpoint(self._setpoints.row(due - 1))
+                self._applied.append((tick, self._setpoints.values[due - 1].tolist()))
                 self._next_setpoint = due
 
     def _give_up_arming(self) -> None:

@@ -3,11 +3,12 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from rigloop.files import PathLike
+from rigloop.link.reference import Reference
 from rigloop.logs import read_log
 from rigloop.system import System
 from rigloop.system.system import SETPOINT
@@ -24,6 +25,17 @@ class Setpoints:
     names: Sequence[str]
     times_s: Array
     values: Array
+    given: Sequence[str] = ()  # the names that the user gave values for; the others keep their defaults
+    is_log: bool = False
+
+    # `values` are what the controller is sent, which a plan may have made other than the reference.
+    tunables: Mapping[str, Array] = field(default_factory=dict)  # further ones, with a row for each time
+    reference: Reference | None = None
+    is_planned: bool = False
+
+    def row(self, index: int) -> dict[str, Array]:
+        """The tunables from that time on."""
+        return {SETPOINT: self.values[index]} | {name: rows[index] for name, rows in self.tunables.items()}
 
 
 def parse_setpoints(source: SetpointSource, controller: System, seconds: float | None = None) -> Setpoints:
@@ -33,9 +45,10 @@ def parse_setpoints(source: SetpointSource, controller: System, seconds: float |
         raise UserError(
             "The controller has no set-point. Leave out --setpoint, or make one with `rigloop design`."
         )
+    is_log = not isinstance(source, Mapping) and os.path.isfile(source)  # noqa: PTH113  (Path's may raise)
     if isinstance(source, Mapping):
         steps = {n: dict(v) if isinstance(v, Mapping) else {0.0: float(v)} for n, v in source.items()}
-    elif os.path.isfile(source):  # noqa: PTH113  (Path's raises on a list too long for a file's name)
+    elif is_log:
         steps = _from_log(source, controller, seconds)
     else:
         steps = _from_text(str(source), names[0])
@@ -49,7 +62,7 @@ def parse_setpoints(source: SetpointSource, controller: System, seconds: float |
     for name, default in zip(names, controller.graph.by_name[SETPOINT].data, strict=True):
         when, what = np.transpose(sorted(({0.0: default} | steps.get(name, {})).items()))
         columns.append(what[np.searchsorted(when, times_s, side="right") - 1])
-    return Setpoints(names, times_s, np.transpose(columns))
+    return Setpoints(names, times_s, np.transpose(columns), list(steps), is_log)
 
 
 def _from_log(path: PathLike, controller: System, seconds: float | None) -> dict[str, dict[float, float]]:

@@ -65,7 +65,12 @@ def free_runs(system: System, log: Log, warmup: int) -> Iterator[FreeRun]:
     for number, stretch in enumerate(_stretches(system, log)):
         rows = stretch.rows
         count = max(warmup, _restart_rows(system, log, rows.start)) if number else max(warmup - rows.start, 0)
-        yield FreeRun(system, log, rows, stretch.steps, interpolated(stretch.values), count)
+        inputs = interpolated(stretch.values)
+        if system.lagged:
+            inputs = np.where(
+                np.isin(system.input_names, system.lagged), np.pad(inputs[:-1], ((1, 0), (0, 0))), inputs
+            )
+        yield FreeRun(system, log, rows, stretch.steps, inputs, count)
 
 
 def _has_memory(system: System, log: Log) -> bool:

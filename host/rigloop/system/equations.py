@@ -146,12 +146,16 @@ class Equations(DynamicModel):
     def _parameters(self) -> Parameters:
         return Parameters(self.graph.parameters, self.covariance, self.bounds, self.exact)
 
-    def _cheapest_method(self, dt_s: float) -> tuple[str, int]:
-        """That follows the plant hanging, level and upright, since an observer runs it on the device."""
+    def reach(self, dt_s: float) -> float:
+        """The step times the fastest pole of the smooth plant hanging, level and upright."""
         turns = [channel.turn for channel in self.states] + [0] * len(self.inputs)
         slopes = Jacobians(self.part("smooth").frozen())(np.outer([0, 0.25, 0.5], turns))
         poles = np.linalg.eigvals(np.nan_to_num(slopes[..., : len(self.states)], posinf=0, neginf=0))
-        reach = np.abs(poles).max() * dt_s
+        return float(np.abs(poles).max() * dt_s)
+
+    def _cheapest_method(self, dt_s: float) -> tuple[str, int]:
+        """That follows the plant, since an observer runs it on the device."""
+        reach = self.reach(dt_s)
         if reach < MIDPOINT_REACH:
             return "midpoint", 1
         return "rk4", min(int(reach / RK4_REACH) + 1, math.ceil(dt_s / self.max_step_s - 1e-9))

@@ -39,6 +39,17 @@ class Response:
 
 
 @dataclass(frozen=True, eq=False)
+class Weights:
+    """Of an LQR, from which its gain at any other operating point follows."""
+
+    states: Array
+    inputs: Array
+    integrated: Array  # [integral, output]
+    goal: Array  # the set-points, and the gain, as designed; the tunables may have changed since
+    gain: Array
+
+
+@dataclass(frozen=True, eq=False)
 class Design:
     """What a controller was designed from: one of the three forms of model, and how it was tried on that."""
 
@@ -52,6 +63,7 @@ class Design:
     manoeuvre_s: float = 0.0
     responses: tuple[Response, ...] | None = None  # None: not worked out yet
     local: LocalModel | None = None
+    weights: Weights | None = None
 
     @property
     def model(self) -> DynamicModel:

@@ -51,6 +51,9 @@ class System(Recurrence):
     calibration: Array | None = None  # rows of typical inputs
     sources: tuple[Channel, ...] = ()  # the logged channels that its channels' formulas read
     unmeasured: tuple[str, ...] = ()  # outputs that a log need not hold
+    lagged: tuple[
+        str, ...
+    ] = ()  # inputs that hold the value of the row before, as an estimator's commands do
     not_exportable: str = ""  # why a device cannot run it
     setpoints: tuple[str, ...] = ()  # the channels of a controller's tunable "setpoint"
     design: Design | None = None

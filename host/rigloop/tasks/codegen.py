@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rigloop.boards.board import Board, find_board
+from rigloop.control.segments import without_segments
 from rigloop.files import C_LIBRARY, ONNX, PathLike, claim, writing
 from rigloop.logs import Sources, read_logs
 from rigloop.system import System, load
@@ -75,7 +76,7 @@ def codegen(
         raise UserError("ONNX is written in float. Leave out --precision fixed, or use --to c.")
     if to == "c" and path.exists() and not path.is_dir():
         raise UserError(f"{path} is a file, and is never overwritten. Give -o a folder for the C library.")
-    system = _with_tunables(prepare(model, stream=stream), list(tunable))
+    system = _with_tunables(without_segments(prepare(model, stream=stream)), list(tunable))
     system = prepare(system, precision=precision, calibration=calibration, tolerance=tolerance)
     if to == "onnx":
         from rigloop_codegen.backends.onnx import to_onnx
@@ -118,6 +119,7 @@ def prepare(
         return system
     from rigloop_codegen.passes.quantize import quantize
 
+    system = without_segments(system)  # the calibration holds no path, so its ranges are not known
     rows = system.calibration if calibration is None else input_rows(system, calibration)
     if rows is None:
         raise UserError(

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 
 from rigloop.boards.board import Board, emulated_names, find_board
 from rigloop.boards.build import Image, build
@@ -12,6 +14,7 @@ from rigloop.files import PathLike
 from rigloop.link.agent import FirmwareError
 from rigloop.link.device import Device
 from rigloop.link.port import Port, SerialPort, find_port
+from rigloop.link.setpoints import Setpoints
 from rigloop.plants import PlantSource, load_plant
 from rigloop.rig import Rig, RigSource, load_rig
 from rigloop.sim.bench import Emulator
@@ -114,8 +117,17 @@ def open_device(port: Port, program: Program, project: Project) -> Device:
         _check_firmware(port, device.description, project.description)
         if controller and not isinstance(port, SimulatedRig):
             device.set_tunables(controller)
+        device.planner = partial(_planned, device)
         undo.pop_all()
     return device
+
+
+def _planned(device: Device, setpoints: Setpoints, seconds: float | None) -> Setpoints:
+    from rigloop.tasks.track import planned
+
+    assert device.controller
+    live = replace(device.controller, graph=device.controller.graph.with_values(device.tunables.read()))
+    return planned(live, device.rig.apparatus, setpoints, seconds, device.notify)
 
 
 def _check_firmware(port: Port, found: messages.Description, wanted: messages.Description) -> None:

@@ -9,6 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from rigloop.control.candidate import Candidate
 from rigloop.control.description import describe, success_text
+from rigloop.control.recovery import DOWN
+from rigloop.control.segments import without_segments
 from rigloop.control.settings import Settings
 from rigloop.control.setup import Setup
 from rigloop.control.synthesis import synthesise
@@ -47,6 +49,7 @@ def design(
     delay_s: float | None = None,
     duration_s: float | None = None,
     uncertainty: float | None = None,
+    recover: bool | None = None,
     refit: Sources | None = None,
     runs: int = 256,
     seed: int = 0,
@@ -55,7 +58,7 @@ def design(
 ) -> System:
     """A controller that takes the rig from `[start]` to `[goal]` and holds it there.
 
-    `model` is a model, a plant or a built-in plant's name. The keywords from `method` to `uncertainty`
+    `model` is a model, a plant or a built-in plant's name. The keywords from `method` to `recover`
     override the keys of `[design]`. `refit` are logs that a known plant's parameters are first fitted to.
     The result's `info["design"]` has its poles, margins and Monte Carlo success.
     """
@@ -72,6 +75,7 @@ def design(
         "delay_s": delay_s,
         "duration_s": duration_s,
         "uncertainty": uncertainty,
+        "recover": recover,
     }
     settings = Settings.of(apparatus, overrides)
     task = settings.task(apparatus)
@@ -88,6 +92,8 @@ def design(
 
             source = replace(source, equations=refitted(source.equations, task, settings, logs))
         controller, chosen, setup = synthesise(source, task, settings, seed, progress)
+        if settings.recover and DOWN not in controller.graph.by_name:
+            raise UserError("--recover is for --method lqr, where an angle is swung from [start] to [goal].")
         controller, robustness = assessed(
             controller, chosen, setup, described, runs, seed, was_refitted=bool(logs)
         )
@@ -124,7 +130,12 @@ def assessed(
     was_refitted: bool = False,
 ) -> tuple[System, Robustness]:
     """With its description and its typical inputs. It must fit the rig's board."""
-    check_board(rig, controller)
+    try:
+        check_board(rig, controller)
+    except CheckError:
+        if (smaller := without_segments(controller)) is controller:
+            raise
+        check_board(rig, controller := smaller)
     task = replace(setup.task, sensors=setup.all_sensors)
     robustness = trials.monte_carlo(controller, task, runs, seed)
     info = describe(controller, chosen, setup, robustness, was_refitted=was_refitted)

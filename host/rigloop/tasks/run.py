@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from rigloop.files import PathLike
+from rigloop.files import REPORT, PathLike, claim
 from rigloop.link.device import Device
 from rigloop.link.excitation import Excitation
 from rigloop.link.port import LinkError
@@ -33,6 +33,7 @@ def run(
     *,
     seconds: float | None = None,
     output: PathLike | None = None,
+    report: PathLike | None = None,
     controller: System | PathLike | None = None,
     excite: Excitation | str | ArrayLike | None = None,
     amplitude: float | None = None,
@@ -63,6 +64,9 @@ def run(
         raise UserError("--amplitude and --band shape an excitation. Choose one with --excite.")
     if output is not None:
         check_new_log(output)
+    if report and (untethered or download or "bus" in tables_of(rig)):
+        raise UserError("--report plots a tethered run on a board. Plot any other's log with `inspect`.")
+    claim((report, REPORT), inputs=[rig, controller, setpoint, output])
     if isinstance(excite, str):
         excite = Excitation(excite, amplitude, band_hz, seed)
     if "bus" in tables_of(rig):
@@ -80,7 +84,12 @@ def run(
             return _run_untethered(device, seconds, every, output)
         recording = device.run(
             seconds, excite=excite, setpoint=setpoint, every=1 if every is None else every, output=output
-        ).check()
+        )
+        if report and len(recording.rows):
+            from rigloop.report.tracking import run_page
+
+            run_page(recording, device).save(report)
+        recording.check()
         if save:
             device.tunables.save()
         return recording

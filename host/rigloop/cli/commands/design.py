@@ -23,6 +23,7 @@ def command(
     weight: Annotated[list[str] | None, Option(help="CHANNEL=VALUE, on its square. May be repeated.")] = None,
     duration: Annotated[float | None, Option(help="Seconds for the manoeuvre to the goal.")] = None,
     uncertainty: Annotated[float | None, Option(help="Share by which each parameter may be off.")] = None,
+    recover: Annotated[bool | None, Option(help="After a fall, do the manoeuvre again.")] = None,
     runs: Annotated[int, Option(help="Monte Carlo runs.")] = 256,
     report: Report = None,
     seed: Seed = 0,
@@ -45,6 +46,7 @@ def command(
         weights=numbers("--weight", weight),
         duration_s=duration,
         uncertainty=uncertainty,
+        recover=recover,
     )
     channels = {"inputs": controller.input_names, "outputs": controller.output_names}
     emit(channels | controller.info["design"], controller.info["summary"], as_json)

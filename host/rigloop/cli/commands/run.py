@@ -12,6 +12,7 @@ def command(
     port: options.Port = None,
     seconds: Annotated[float | None, Option(help="How long to run.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="The CSV log to write.")] = None,
+    report: options.Report = None,
     controller: Annotated[
         Path | None, Option(help="A controller file. A real board must have been flashed with it.")
     ] = None,
@@ -47,6 +48,7 @@ def command(
         port,
         seconds=seconds,
         output=output,
+        report=report,
         controller=prepare_controller(controller, precision=precision, calibration=calibration)
         if controller
         else None,

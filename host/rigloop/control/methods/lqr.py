@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from rigloop.control.candidate import Candidate, LinearLoop
 from rigloop.control.manoeuvre import Manoeuvre, manoeuvres
 from rigloop.control.regulator import Regulator, design_regulator
 from rigloop.control.setup import Setup
 from rigloop.control.state_feedback import controller_graph
+from rigloop.system.records import Weights
 from rigloop_codegen.errors import CheckError
 
 
 def candidates(setup: Setup, seed: int) -> Iterator[Candidate]:
     regulator = design_regulator(setup)
-    if not (setup.must_travel and setup.settings.duration_s):
+    if not (setup.must_travel and (setup.settings.duration_s or setup.settings.recover)):
         yield _candidate(setup, regulator, None)
     if not setup.must_travel:
         return
@@ -27,7 +30,8 @@ def candidates(setup: Setup, seed: int) -> Iterator[Candidate]:
 
 
 def _candidate(setup: Setup, regulator: Regulator, manoeuvre: Manoeuvre | None) -> Candidate:
-    integrals = len(regulator.feedback.integrated)
+    feedback = regulator.feedback
+    integrals = len(feedback.integrated)
     return Candidate(
         controller_graph(setup, regulator, manoeuvre),
         setup.task.names,
@@ -39,4 +43,11 @@ def _candidate(setup: Setup, regulator: Regulator, manoeuvre: Manoeuvre | None) 
             "gain": regulator.feedback.gain.tolist(),
             "integrals": integrals,
         },
+        weights=Weights(
+            feedback.state_weights,
+            feedback.input_weights,
+            feedback.integrated,
+            np.array([*setup.task.goal.values()]),
+            feedback.gain,
+        ),
     )
