@@ -13,11 +13,15 @@ from numpy.typing import ArrayLike
 from rigloop.files import PathLike
 from rigloop.link.agent import Agent, FirmwareError
 from rigloop.link.excitation import Excitation, commands_for
+from rigloop.link.keeper import Keeper
 from rigloop.link.port import LinkError, Port
-from rigloop.link.recording import ENDINGS, Recorder, Recording, names_a_channel
+from rigloop.link.recording import ENDINGS, Recorder, Recording
+from rigloop.link.reference import Reference
 from rigloop.link.run import ACTIVE, Commands, Run, reason_name
 from rigloop.link.setpoints import Setpoints, SetpointSource, parse_setpoints
+from rigloop.link.stream import Stream
 from rigloop.link.tunables import Tunables
+from rigloop.link.untethered import download_trial
 from rigloop.rig import Rig
 from rigloop.rig.models import load_estimator, sensed_channels
 from rigloop.system import Channel, System
@@ -40,6 +44,9 @@ class Device:
         self.agent = Agent(port)
         self.messages: list[tuple[str, float]] = []  # from rl_debug; the latest thousand
         self.notify: Callable[[str], object] = logger.info
+        self.stream = Stream()  # of every run's samples
+        self.keeps_rows = True  # otherwise a run's memory stays flat, and only its log has them all
+        self.on_turn: Callable[[], object] = lambda: None  # is called before and throughout each run
         self.agent.on_debug = self._take_debug
         self.agent.reply_s += rig.dt_s
         self.description = self.agent.connect()
@@ -49,12 +56,12 @@ class Device:
             Tunables(self.agent, controller, self.description.structure_hash) if controller else None
         )
         self._run: Run | None = None
+        self._keeper: Keeper | None = None
         self._manual = dict.fromkeys(self.actuator_names, 0.0)
         self._greetings = self.agent.greetings
         self._untethered = False
         self.planner: Callable[[Setpoints, float | None], Setpoints] = lambda setpoints, seconds: setpoints
-        self._setpoints: Setpoints | None = None
-        self._displaced: dict[str, Array] = {}  # the tunables as they were before a plan changed them
+        self._reference: Reference | None = None
 
     @property
     def sensor_names(self) -> list[str]:
@@ -80,7 +87,13 @@ class Device:
     @property
     def rows(self) -> Array:
         """The run so far: the time, the sensors and the actuators."""
-        return self._run.recorder.rows() if self._run else np.empty((0, 0))
+        with self.agent.lock:
+            return self._run.recorder.rows() if self._run else np.empty((0, 0))
+
+    @property
+    def has_run(self) -> bool:
+        """Whether there is a run for `stop` to end or to collect."""
+        return self._run is not None
 
     @property
     def is_running(self) -> bool:
@@ -133,12 +146,18 @@ class Device:
         every: int = 1,
         output: PathLike | None = None,
         watch: bool = False,
+        background: bool = False,
     ) -> None:
         """Clears a fault, waits for rest, and arms. Then call `wait`, which keeps the link alive, and `stop`.
 
         The controller runs if the device was opened with one. `excite` drives the actuators, or adds to the
         controller. With `watch` the actuators stay safe. Every Nth tick is logged.
+        In the `background` a thread keeps the link alive, so the script need not call `wait`.
         """
+        if background and excite is not None:
+            raise UserError(
+                "Streamed commands expire unless `wait` is called, so none run in the background."
+            )
         controlled = not watch and (self.controller is not None if controller is None else controller)
         plan = self._plan(seconds, every, controller=controlled, watch=watch, driven=excite is not None)
         commands = (
@@ -151,10 +170,11 @@ class Device:
             setpoints = self.planner(parse_setpoints(setpoint, self.controller, seconds), seconds)
         extra = [Channel(f"setpoint_{name}") for name in setpoints.names] if setpoints else []
         self._prepare(watch)
-        self._setpoints = setpoints
+        self._reference = setpoints.reference if setpoints else None
         if setpoints and setpoints.is_planned:
-            self._displaced = self.tunables.read()
-        recorder = Recorder([*self.sensors, *self.actuators, *extra], self.rig.rate_hz, every, output)
+            self.tunables.set_aside()
+        channels = [*self.sensors, *self.actuators, *extra]
+        recorder = Recorder(channels, self.rig.rate_hz, every, output, self.stream, self.keeps_rows)
         try:
             self._run = Run(
                 self.agent,
@@ -168,6 +188,7 @@ class Device:
             recorder.close()
             raise
         self._launch(self._run, plan)
+        self._keeper = Keeper(self._run) if background else None
 
     def wait(self, seconds: float = math.inf) -> None:
         """Until the time is up or the run is over. A script that sleeps instead is a silent host."""
@@ -179,20 +200,16 @@ class Device:
         run, self._run = self._run, None
         if not run:
             raise UserError("No run was started.")
+        if self._keeper:
+            self._keeper.dismiss()
+            self._keeper = None
         recording = run.finish()
-        if not (self._setpoints and (reference := self._setpoints.reference)):
+        if not self._reference:
             return recording
-        if self._displaced:
-            self._displaced[SETPOINT] = reference.at(run.recorder.next_tick)
-        if recording.reason != "link_lost":
-            with suppress(LinkError):
-                self._put_back()
-        return replace(recording, following=reference.following(recording.log))
-
-    def _put_back(self) -> None:
-        if self._displaced:
-            self.tunables.write(self._displaced)
-            self._displaced = {}
+        last = {SETPOINT: self._reference.at(run.recorder.next_tick)}
+        with suppress(LinkError):  # the next run does it
+            self.tunables.put_back(last, is_linked=recording.reason != "link_lost")
+        return replace(recording, following=self._reference.following(recording.log))
 
     def drive(self, values: Mapping[str, float]) -> None:
         """Sets actuators by hand, and arms the rig if it is not running. They hold while `wait` is called."""
@@ -237,18 +254,9 @@ class Device:
 
     def download(self, output: PathLike | None = None) -> Recording:
         """The last untethered trial, also after the reset that opening the port causes."""
-        status = self.agent.status()
-        if self.agent.state in ACTIVE or not status.trial_rows:
-            raise CheckError("The device holds no finished trial. It keeps one only while it has power.")
-        channels, self._untethered = self.sensors + self.actuators, False
-        row = np.dtype([("tick", "<u4"), ("values", "<f4", (len(channels),))])
-        rows = np.frombuffer(self.agent.read(messages.REGION_TRIAL, status.trial_rows * row.itemsize), row)
-        recorder = Recorder(channels, self.rig.rate_hz, max(status.trial_every, 1), output)
-        recorder.add(zip(rows["tick"].tolist(), rows["values"].tolist(), strict=True))
-        reason = reason_name(status.trial_reason)
-        is_about = names_a_channel(reason) and status.trial_channel < len(channels)
-        about = channels[status.trial_channel].name if is_about else ""
-        return Recording(recorder.channels, recorder.close(), reason, about, recorder.lost)
+        recording = download_trial(self.agent, self.sensors + self.actuators, self.rig.rate_hz, output)
+        self._untethered = False
+        return recording
 
     def close(self) -> None:
         """An untethered trial is left to go on."""
@@ -307,11 +315,13 @@ class Device:
         was_reset = self.agent.greetings != self._greetings
         if was_reset and self._tunables:
             self._tunables.restore()
-        self._put_back()
+        if self._tunables:
+            self._tunables.put_back({})
         if not watch and any(sensor.loses_place for sensor in self.rig.sensors.values()):
             if was_reset and not was_moved:
                 raise CheckError(
-                    "The device was reset, and lost its zero. Put the rig at its start, and call zero()."
+                    "The device was reset, and lost its zero. Put the rig at its start, and call zero(), or "
+                    "press Zero on the live bench."
                 )
             if was_moved or not has_zero:
                 self.zero()
@@ -320,5 +330,7 @@ class Device:
     def _launch(self, run: Run, plan: messages.Start) -> None:
         if self.rig.arming.release and not (plan.watch or plan.zero_only):
             self.notify(f"Hold the rig still with {self.rig.arming.release} pressed, then let go.")
+        run.on_turn = self.on_turn
+        run.on_turn()
         self.agent.demand(start=plan)
         run.wait(until_armed=True)
