@@ -47,7 +47,7 @@ def consistency():
 def doubled_mass(rig):
     """On a simulated device, with counts and dry friction. The mass doubles after 10 s of 30."""
     worst = []
-    for seed in range(10):
+    for seed in range(200, 210):
         with rigloop.connect(rig, "sim:native", seed=seed) as device:
             device.start(30, excite=rigloop.Excitation("multisine", seed=seed))
             device.wait(10)

@@ -37,7 +37,7 @@ class Doubts:
     bias: float = 0.2  # share of the sensor's scale
     sensor: float = 1e-3  # likewise: its noise, where the rig gives none
     state_steps: float = 30.0  # times what the assumed disturbances do to a state in a step
-    drift_steps: int = 100_000  # in which a parameter, load or bias may change by its doubt
+    drift_steps: int = 300_000  # in which a parameter, load or bias may change by its doubt
     least_parameter: float = 0.05  # share of its value; it keeps its sign
     most_linear_states: int = 80
 
