@@ -25,6 +25,7 @@ class Tunables:
         self._size = 4 * flat_values(controller.graph.tunables).size
         self._staged = b""  # what the device's staging area is believed to hold
         self._wanted = b""  # the values last written
+        self._aside: dict[str, Array] = {}
         self._greetings = -1  # the device's boot for which `_staged` are also the live values
 
     def read(self) -> dict[str, Array]:
@@ -48,6 +49,18 @@ class Tunables:
         """A reset brings back the values that were flashed or saved. This writes the last ones again."""
         if self._wanted and self._greetings != self._agent.greetings:
             self._commit(self._wanted)
+
+    def set_aside(self) -> None:
+        """Keeps the present values, before a run's plan takes their place."""
+        self._aside = self.read()
+
+    def put_back(self, changed: Mapping[str, Array], *, is_linked: bool = True) -> None:
+        """Any that were set aside, but for those `changed`. With no link they wait for the next call."""
+        if self._aside:
+            self._aside |= changed
+            if is_linked:
+                self.write(self._aside)
+                self._aside = {}
 
     def _commit(self, data: bytes) -> int:
         self._greetings = -1

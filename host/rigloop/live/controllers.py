@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rigloop.control.methods.pid import Pid, pid_law
+from rigloop.control.segments import SEGMENT
 from rigloop.files import CONTROLLER
 from rigloop.loop.task import Task, ranges
 from rigloop.system import System
@@ -65,7 +66,7 @@ class Knobs:
         self.gains = {
             name if values.size == 1 else f"{name}[{i}]": Knob(name, i)
             for name, values in (dict.fromkeys(PID_GAINS, np.empty(0)) | self.values).items()
-            if values.size <= MOST_KNOBS and not (named and name == SETPOINT)
+            if values.size <= MOST_KNOBS and name != SEGMENT and not (named and name == SETPOINT)
             for i in range(values.size)
         }
 
