@@ -27,7 +27,7 @@ lint: install .venv/developer
 	$(BIN)/lint-imports
 
 site: install .venv/developer
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/mkdocs build
+	$(BIN)/python tools/build_site.py
 
 packaging: tools
 	sh tools/check-packaging.sh

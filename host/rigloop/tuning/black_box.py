@@ -147,7 +147,7 @@ class BlackBox:
             plant = Plant(model, fit.task, fit.gates)
             stronger = _strong_enough(plant) if demands is PLAN.cautious else plant
             searches = parallel(delayed(_searched)(stronger, demands, seed, before) for seed in seeds)
-            found = min(searches, key=lambda each: each.cost)
+            found: Found = min(searches, key=lambda each: each.cost)
             return replace(found, law=replace(found.law, plant=plant))
 
         return self.session.meanwhile(work)

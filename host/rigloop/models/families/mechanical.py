@@ -51,8 +51,9 @@ def fit_mechanical(data: Data, settings: Settings, effort: Effort) -> System:
     if default(settings.order, 2) not in (2, 3) or default(settings.degree, 1) > 3:
         raise UserError("mechanical takes --order 2, or 3 for an actuator that lags, and a --degree up to 3.")
     iterations = settings.iterations or 25
-    sample = data.at_most(START_ROWS)
-    mass = _Mass.of(data, replace(settings, **(PLAINEST | settings.given())))
+    sample = data.at_most(START_ROWS // 2)
+    plainest = {name: value for name, value in PLAINEST.items() if name not in settings.given()}
+    mass = _Mass.of(data, replace(settings, **plainest))
     best = mass.first_fit(sample, effort.share(0.15, iterations))
     for name, value in ADDITIONS:
         if name not in settings.given() and getattr(mass.settings, name) != value and effort.seconds_left > 0:

@@ -21,7 +21,7 @@ MOST_MASSES = 4
 MOST_LINEAR_WEIGHTS = 4000
 SCREENING_ROWS = 100_000
 # For each round: its share of the time that is left, its rows and iterations, and how many go on.
-HALVING = ((0.35, 8000, 25, 6), (0.35, 20_000, 50, 2), (0.65, 200_000, 80, 0))
+HALVING = ((0.2, 5000, 20, 6), (0.3, 20_000, 50, 2), (0.65, 200_000, 80, 0))
 
 
 def search_family(tournament: Tournament, kind: str, settings: Settings) -> None:
@@ -63,8 +63,11 @@ def search_all(tournament: Tournament, seed: int) -> None:
     ]
     linear = tournament.round([(recipe, None) for recipe in recipes], 0.12, rows=START_ROWS)
     if data.is_smooth and max(len(data.inputs), len(data.outputs)) <= MOST_MASSES:
-        tournament.round([(Recipe("mechanical", Settings(delay=lag)), None) for lag in _delays(delay)], 0.2)
-    tournament.round([(recipe, None) for recipe in _windowed(data, delay, seed)], 0.2, rows=START_ROWS * 2)
+        tournament.round([(Recipe("mechanical", Settings(delay=lag)), None) for lag in _delays(delay)], 0.08)
+    # Networks over a window seldom lead on a long record of few channels, where state space needs the work.
+    is_plain = data.rows > START_ROWS and len(data.inputs) + len(data.outputs) <= 2
+    windowed = [(recipe, None) for recipe in _windowed(data, delay, seed)]
+    tournament.round(windowed, 0.08 if is_plain else 0.2, rows=START_ROWS * 2)
 
     entries = _state_space_entries(linear, tournament.is_short, seed)
     if tournament.is_short:

@@ -1,13 +1,15 @@
-"""A hook of MkDocs. It adds the README and the changelog, and writes the reference from the code."""
+"""Builds the manual in build/site with Sphinx, with a reference that is written from the code."""
 
 import ast
 import re
+import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import typer
-from mkdocs.structure.files import File
+from sphinx.cmd.build import build_main
 from typer.cli import get_docs_for_click
 
 from rigloop.cli import build_app
@@ -16,31 +18,55 @@ from rigloop.control.settings import Settings as Design
 from rigloop.rig import Rig
 
 ROOT = Path(__file__).parents[1]
+SOURCE = ROOT / "build/site-source"
+SECTIONS = {
+    "Guides": "guides/heater guides/motor guides/balancer guides/arm guides/log guides/policy tutorial",
+    "Rigs": "rigs boards live hil firmware",
+    "Models": "logs models discovery structured-models arms plants estimation",
+    "Controllers": "tuning control tracking learning policies codegen",
+    "Reference": "commands python rig-toml changelog benchmarks",
+    "Developing": "contributing architecture",
+}
+CONFIGURATION = {
+    "project": "Rigloop",
+    "extensions": ["myst_parser", "sphinx.ext.autodoc"],
+    "html_theme": "furo",
+    "html_title": "Rigloop",
+    "html_show_copyright": False,
+    "default_role": "code",
+    "highlight_language": "none",
+    "myst_heading_anchors": 3,
+    "add_module_names": False,
+    "autodoc_member_order": "bysource",
+    "python_use_unqualified_type_names": True,
+    "maximum_signature_line_length": 90,
+}
 BOUNDS = {"minimum": "from", "exclusiveMinimum": "over", "maximum": "to", "exclusiveMaximum": "under"}
 UNBOUNDED = 1e29
 
 
-def on_files(files, config):
+def main() -> int:
+    """Any warning fails it, such as one of a broken link or of a page that no section lists."""
+    shutil.rmtree(SOURCE, ignore_errors=True)
+    shutil.copytree(ROOT / "docs", SOURCE)
     pages = {
-        "index.md": from_root("README.md"),
+        "conf.py": "\n".join(f"{key} = {value!r}" for key, value in CONFIGURATION.items()),
+        "index.md": from_root("README.md") + "".join(contents()),
         "changelog.md": from_root("CHANGELOG.md"),
-        "reference/commands.md": commands(),
-        "reference/python.md": python(),
-        "reference/rig.md": "\n".join(rig_tables()),
+        "commands.md": commands(),
+        "python.rst": "\n".join(python()),
+        "rig-toml.md": "\n".join(rig_tables()),
     }
+    for page in SOURCE.glob("*.md"):  # the site has no source files to link to
+        pages[page.name] = re.sub(r"\[([^]]*)\]\(\.\./[^)]*\)", r"\1", page.read_text(encoding="utf-8"))
     for name, text in pages.items():
-        files.append(File.generated(config, name, content=text))
-    return files
+        (SOURCE / name).write_text(text, encoding="utf-8")
+    return build_main(["-q", "-E", "--fail-on-warning", str(SOURCE), str(ROOT / "build/site")])
 
 
-def on_page_markdown(markdown: str, page, **_) -> str:
-    """The site has no source files, so a link to one becomes its path."""
-    above = "../" * (1 + page.file.src_uri.count("/"))
-    return re.sub(
-        rf"\[([^]]*)\]\({re.escape(above)}([^)]*)\)",
-        lambda link: f"{link[1]} (`{link[2]}`)" if link[2] not in link[1] else link[1],
-        markdown,
-    )
+def contents() -> Iterator[str]:
+    for caption, pages in SECTIONS.items():
+        yield "\n".join(["", "```{toctree}", ":hidden:", f":caption: {caption}", *pages.split(), "```", ""])
 
 
 def from_root(name: str) -> str:
@@ -53,15 +79,19 @@ def commands() -> str:
     return get_docs_for_click(obj=command, ctx=typer.Context(command), name="rigloop", title="Commands")
 
 
-def python() -> str:
-    lines = ["# Python", "", "Each of these is `rigloop.NAME`.", ""]
+def python() -> Iterator[str]:
+    yield "Python\n======\n\nEach of these is ``rigloop.NAME``.\n"
     for node in ast.parse((ROOT / "host/rigloop/__init__.pyi").read_text(encoding="utf-8")).body:
-        lines += [f"::: rigloop.{node.module}.{name.name}\n" for name in node.names]
-    return "\n".join(lines)
+        for name in (each.name for each in node.names):
+            directive = "autoclass" if name[0].isupper() else "autofunction"
+            yield (
+                f".. {directive}:: rigloop.{name}\n"
+                + "   :members:\n   :undoc-members:\n" * name[0].isupper()
+            )
 
 
 def rig_tables() -> Iterator[str]:
-    yield "# rig.toml\n\nEvery key, with its type and default. [Rigs](../rigs.md) says what they mean."
+    yield "# rig.toml\n\nEvery key, with its type and default. [Rigs](rigs.md) says what they mean."
     rig = Rig.model_json_schema()
     yield from table("The top level", rig)
     yield from table("`[design]`", Design.model_json_schema())
@@ -87,7 +117,9 @@ def takes(field: dict[str, Any]) -> str:
         name = field["$ref"].rsplit("/", 1)[1]
         return f"[a table](#{name.lower()})"
     if "discriminator" in field:
-        return "a part: " + ", ".join(f"[{kind}](#kind-{kind})" for kind in field["discriminator"]["mapping"])
+        return "a part: " + ", ".join(
+            f"[{kind}](#kind--{kind})" for kind in field["discriminator"]["mapping"]
+        )
     if "anyOf" in field:
         return " or ".join(takes(each) for each in field["anyOf"] if each.get("type") != "null")
     if "enum" in field or "const" in field:
@@ -102,3 +134,7 @@ def takes(field: dict[str, Any]) -> str:
         f"{word} {field[key]:g}" for key, word in BOUNDS.items() if abs(field.get(key, UNBOUNDED)) < UNBOUNDED
     ]
     return " ".join([field.get("type", "any"), *bounds])
+
+
+if __name__ == "__main__":
+    sys.exit(main())
