@@ -195,3 +195,12 @@ def test_a_mechanical_model_finds_gravity_and_the_actuators_lag():
 
     model = rigloop.fit(arm(0), "u", "y", "mechanical")
     assert fit_percents(model, arm(1))[1] > 98
+
+
+def test_auto_finds_the_equations_of_a_cart_and_its_pole(tmp_path):
+    rigloop.init(tmp_path, "cartpole")
+    with rigloop.connect(tmp_path, "sim:native") as device:
+        log = device.run(32, excite=rigloop.Excitation(amplitude=0.25)).log
+    model = rigloop.fit(log, "force", "x,theta", budget=3)
+    assert model.info["recipe"] == "lagrangian"
+    assert rigloop.design(model, tmp_path).info["design"]["monte_carlo"]["success"] > 0.9

@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.io import savemat
 
+import rigloop
+from rigloop.cli import main
 from rigloop.logs import options, read_log, read_logs, write_csv
 from rigloop.logs.log import median_step_s
 from rigloop_codegen.errors import UserError
@@ -355,3 +357,27 @@ def test_no_page_takes_the_place_of_a_recording_a_pipe_or_a_link(cli, tmp_path):
     (tmp_path / "link").symlink_to(tmp_path / "target")
     write_csv(tmp_path / "link", ["a"], np.ones((1, 1)))
     assert (tmp_path / "target").read_text() == "a\n1.0\n" and log.read_text() == CLEAN
+
+
+def test_a_command_without_a_log_option_says_how_to_get_a_plain_log(tmp_path, capsys):
+    (tmp_path / "typed.csv").write_text("x [mm],theta,force\n1,0,0\n2,0,1\n3,1,0\n")
+    rigloop.init(tmp_path, "cartpole")
+    with pytest.raises(SystemExit):
+        main(
+            [
+                "design",
+                "cartpole",
+                "--rig",
+                str(tmp_path),
+                "--refit",
+                str(tmp_path / "typed.csv"),
+                "-o",
+                str(tmp_path / "c.rlm"),
+            ]
+        )
+    assert "has no --time: give it to `rigloop inspect" in capsys.readouterr().err
+    rigloop.inspect(tmp_path / "typed.csv", dt=0.5, output=tmp_path / "plain.csv")
+    plain = read_log(tmp_path / "plain.csv")
+    assert (plain.dt_s, plain.unit("x"), plain["x"].tolist()) == (0.5, "mm", [1, 2, 3])
+    with pytest.raises(UserError, match="never overwritten"):
+        rigloop.inspect(tmp_path / "typed.csv", dt=0.5, output=tmp_path / "plain.csv")

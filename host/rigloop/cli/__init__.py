@@ -7,6 +7,7 @@ from importlib import import_module
 import typer
 
 from rigloop.cli import commands
+from rigloop.cli.log_options import with_log_advice
 from rigloop.cli.output import print_json
 from rigloop_codegen.errors import ON_COMMAND_LINE, CheckError, UserError
 
@@ -30,13 +31,15 @@ def build_app(wanted: str = "") -> typer.Typer:
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     in_python = ON_COMMAND_LINE.set(True)
+    app = build_app(*arguments[:1])
     try:
-        build_app(*arguments[:1])(arguments, prog_name="rigloop")
+        app(arguments, prog_name="rigloop")
     except (UserError, CheckError, OSError) as error:
         failed_check = isinstance(error, CheckError)
+        message = with_log_advice(str(error), app.registered_commands[0].callback)
         if "--json" in arguments:
-            print_json({**getattr(error, "details", {}), "error": str(error)})
-        print(f"{'Failed' if failed_check else 'Error'}: {error}", file=sys.stderr)
+            print_json({**getattr(error, "details", {}), "error": message})
+        print(f"{'Failed' if failed_check else 'Error'}: {message}", file=sys.stderr)
         sys.exit(EXIT_CHECK_FAILED if failed_check else EXIT_USER_ERROR)
     finally:
         ON_COMMAND_LINE.reset(in_python)

@@ -6,6 +6,7 @@ def command(logs: Logs, ..., **log_options: Any) -> None:
 """
 
 import inspect
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -53,3 +54,16 @@ def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
     command.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
     command.__annotations__ = {each.name: each.annotation for each in own + added}
     return command
+
+
+def with_log_advice(message: str, command: Callable[..., object] | None) -> str:
+    """A log's reader names its options, which a command that reads a log on the side does not have."""
+    own = inspect.signature(command).parameters if command else OPTIONS
+    named = re.findall(r"(?<!again with )--([a-z-]+)", message)
+    lacking = [flag for flag in named if (name := flag.replace("-", "_")) in OPTIONS and name not in own]
+    if not lacking:
+        return message
+    return (
+        f"{message} This command has no --{lacking[0]}: give it to `rigloop inspect LOG -o plain.csv`, "
+        "and use that file."
+    )

@@ -50,6 +50,10 @@ def success_text(controller: System, robustness: Robustness) -> str:
     )
 
 
+def _time_text(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
+
+
 def _lines(facts: dict[str, Any]) -> list[str]:
     lines = []
     if fitted := facts.get("parameters"):
@@ -61,7 +65,7 @@ def _lines(facts: dict[str, Any]) -> list[str]:
     for name, margin in facts["margins"].items():
         lines.append(
             f"Margins at {name}: gain {margin['gain_low']:.2g} to {margin['gain_high']:.3g} times, "
-            f"phase {margin['phase_deg']:.0f} degrees, delay {margin['delay_s'] * 1e3:.3g} ms, "
+            f"phase {margin['phase_deg']:.0f} degrees, delay {_time_text(margin['delay_s'])}, "
             f"peak sensitivity {margin['peak_sensitivity']:.2f}"
         )
     return lines

@@ -25,6 +25,7 @@ UNSEEN = 0.02  # of the lowest band's edge: a time constant of about eight logs
 @dataclass(frozen=True)
 class Insight:
     model: DynamicModel
+    output_names: list[str]
     state: Array
     inputs: Array
     outputs: Array
@@ -48,8 +49,9 @@ class Insight:
         elif system.calibration is not None and not system.equations:
             guess = system.calibration.mean(axis=0)
         dynamics = model.dynamics(system.dt_s, smooth=True)
-        if dynamics.output_names != system.output_names or dynamics.input_names != system.input_names:
+        if {*system.output_names} - {*dynamics.output_names} or dynamics.input_names != system.input_names:
             return None
+        dynamics = dynamics.measuring(system.output_names)
         state, inputs = dynamics.trim({}, {}, guess)
         samples, linear = dynamics.linearise(state, inputs).without_dead_time()
         if not all(np.isfinite(each).all() for each in (linear.a, linear.b, linear.c, linear.d)):
@@ -61,12 +63,12 @@ class Insight:
         least_rate = (
             UNSEEN * system.error_bound.edges_hz[0] if system.error_bound else INTEGRATOR / system.dt_s
         )
-        return Insight(model, state, inputs, outputs, linear, delay_s, least_rate)
+        return Insight(model, system.output_names, state, inputs, outputs, linear, delay_s, least_rate)
 
     def plausible(self, count: int) -> list[Linear]:
         """Others that the logs allow, as `design` draws them, behind the same dead time."""
         dt_s = self.linear.dt_s
-        dynamics = self.model.dynamics(dt_s).started(self.state, 0.0)
+        dynamics = self.model.dynamics(dt_s).measuring(self.output_names).started(self.state, 0.0)
         if dynamics.parameters.draws is None and dynamics.parameters.covariance is None:
             return []
         values = draw_model(dynamics.parameters, 0.0, count, np.random.default_rng(0))[0]
@@ -83,7 +85,7 @@ class Insight:
             gain = (linear.c @ np.linalg.solve(np.eye(len(poles)) - linear.a, linear.b) + linear.d).tolist()
         facts = {
             "inputs": dict(zip(self.model.input_names, self.inputs.tolist(), strict=True)),
-            "outputs": dict(zip(self.model.output_names, self.outputs.tolist(), strict=True)),
+            "outputs": dict(zip(self.output_names, self.outputs.tolist(), strict=True)),
             "poles": rates_of(poles, linear.dt_s),
             "zeros": rates_of(linear.zeros, linear.dt_s),
             "gain": gain,

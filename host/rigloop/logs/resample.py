@@ -1,5 +1,6 @@
 """A log at another rate, without aliasing."""
 
+import sys
 from dataclasses import replace
 from fractions import Fraction
 
@@ -13,7 +14,7 @@ from rigloop_codegen.operations import Array
 
 def resample(log: Log, rate_hz: float) -> list[Log]:
     """Even rows at this rate, one log for each stretch between gaps. The filter shifts no phase."""
-    pieces = [piece for piece in log.cut(log.gaps()) if np.ptp(piece.time_s) * rate_hz >= 1]
+    pieces = [piece for piece in log.cut(log.gaps()) if np.ptp(piece.time_s) >= 1 / rate_hz]
     if not pieces:
         raise UserError(f"{log.source} is too short for two rows at {rate_hz:g} Hz. Raise --resample.")
     return [_resampled(piece, log.dt_s, rate_hz) for piece in pieces]
@@ -23,15 +24,15 @@ def _resampled(log: Log, dt_s: float, rate_hz: float) -> Log:
     from scipy.signal import resample_poly
 
     # First onto an even grid whose rate is a simple multiple of the new one, then through a polyphase filter.
-    ratio = Fraction(1 / (dt_s * rate_hz)).limit_denominator(16) or Fraction(1)
+    ratio = Fraction(1 / dt_s / rate_hz).limit_denominator(16) or Fraction(1)
     start_s, duration_s = log.time_s[0], log.time_s[-1] - log.time_s[0]
     held = len(log) * (1 + len(log.channels))
-    rows = int(duration_s * rate_hz + 1e-6) + 1
+    rows = int(min(float(duration_s) * rate_hz, sys.float_info.max / 1e9) + 1e-6) + 1
     if (values := max(rows, int(rows * ratio)) * (1 + len(log.channels))) > max(
         MAX_RESAMPLED_VALUES, 2 * held
     ):
         raise UserError(
-            f"At {rate_hz:g} Hz, {log.source} would hold {values:,} values; the limit is "
+            f"At {rate_hz:g} Hz, {log.source} would hold {values:.3g} values; the limit is "
             f"{MAX_RESAMPLED_VALUES:,}. Lower --resample, which is in Hz."
         )
     grid_s = start_s + np.arange(int(rows * ratio) + 1) / (rate_hz * float(ratio))

@@ -98,6 +98,7 @@ class Conditioning:
             graph=self._behind(system.graph, len(raw.inputs)),
             dt_s=raw.dt_s,
             misfit=misfit,
+            equations=None,
             output_filter=self.filter(len(raw.outputs)),
             info={**system.info, "summary": f"{summary}\n{system.info['summary']}"},
         )

@@ -1,11 +1,13 @@
 """A discovered model beside its log."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 
 from rigloop.models.lagrangian.discovery import Discovery
 from rigloop.report.animation import animate
+from rigloop.report.equations import equations_figure
 from rigloop.report.page import Page, legend_above, mark_restarts, name_plot, new_figure
 from rigloop_codegen.operations import Array
 
@@ -21,6 +23,8 @@ def discovery_page(found: Discovery) -> Page:
 
 def add_discovery(page: Page, found: Discovery) -> None:
     result, samples = found.result, found.estimate.equations.samples
+    with suppress(ValueError):  # matplotlib cannot set every function that a user's term may hold
+        page.figure(equations_figure(found))
     page.code(str(found))
     rows = [*result["terms"], *result["friction_terms"]]
     page.table(

@@ -38,7 +38,7 @@ def add_insight(page: Page, insight: Insight) -> None:
     responses = np.array([each.response(frequencies_rad) for each in models])
     phases = np.unwrap(np.angle(responses[0]), axis=0) + np.angle(responses / responses[0])
     phases -= (frequencies_rad * insight.delay_s / dt_s)[:, None, None]
-    pairs = product(enumerate(insight.model.output_names), enumerate(insight.model.input_names))
+    pairs = product(enumerate(insight.output_names), enumerate(insight.model.input_names))
     for (i, output), (j, source) in list(pairs)[:MOST_PAIRS]:
         figure, axes = new_figure(1, 3)
         step, gain, phase = axes[0]

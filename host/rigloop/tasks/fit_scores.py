@@ -91,7 +91,7 @@ def assessed(system: System, tournament: Tournament, best: Candidate) -> tuple[S
     if data.dt_s and np.isfinite(ratio) and not system.is_static:
         widened = errors / np.sqrt(np.clip(ratio, 1e-6, 1))
         system = replace(system, error_bound=ErrorBound.of(measured + errors, widened, data.dt_s))
-    if not (system.kind in LINEAR or integrates(system)):
+    if not (system.kind in LINEAR or integrates(system) or system.equations):
         outputs = np.concatenate([y for _, y in data.pieces])
         ranges = zip(outputs.min(axis=0).tolist(), outputs.max(axis=0).tolist(), strict=True)
         system = replace(system, unexcited=dict(zip(system.output_names, ranges, strict=True)))

@@ -10,7 +10,8 @@ from rigloop.files import REPORT, PathLike, claim
 from rigloop.logs import Log, LogKeywords, Sources, sources_of, spell_out
 from rigloop.logs.log import median_step_s
 from rigloop.logs.read import read_quietly
-from rigloop.logs.write import LOST_BEFORE
+from rigloop.logs.write import LOST_BEFORE, write_csv
+from rigloop_codegen.errors import UserError
 from rigloop_codegen.operations import Array
 
 UNEVEN_SHARE = 0.1  # of the steps, that are off by over half
@@ -37,8 +38,13 @@ class Inspection(TypedDict):
 
 @spell_out
 def inspect(
-    log: Sources, *, report: PathLike | None = None, **log_options: Unpack[LogKeywords]
+    log: Sources,
+    *,
+    output: PathLike | None = None,
+    report: PathLike | None = None,
+    **log_options: Unpack[LogKeywords],
 ) -> Inspection:
+    """`output` gets the log as plain CSV, which every command reads with no options."""
     logs = read_quietly(log, **log_options)
     claim((report, REPORT), inputs=sources_of(logs))
     units = {name: unit for each in logs for name, unit in each.units.items()}
@@ -51,11 +57,24 @@ def inspect(
         "channels": {name: _statistics(_joined(logs, name), unit) for name, unit in units.items()},
         "warnings": list(dict.fromkeys(_warnings(logs, units))),
     }
+    if output:
+        _save(logs, output)
     if report:
         from rigloop.report.logs import log_page
 
         log_page(logs, result).save(report)
     return result
+
+
+def _save(logs: Sequence[Log], output: PathLike) -> None:
+    from rigloop.link.recording import check_new_log
+
+    if len(logs) > 1:
+        raise UserError(f"-o takes one recording, and there are {len(logs)}. Pick one with --rows.")
+    (log,) = logs
+    names = ["time [s]"] * log.has_time + [str(log.channel(name)) for name in log.names]
+    columns = [log.time_s] if log.has_time else []
+    write_csv(check_new_log(output), names, np.column_stack([*columns, *log.channels.values()]))
 
 
 def _joined(logs: Sequence[Log], name: str) -> Array:

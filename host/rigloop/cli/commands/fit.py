@@ -8,7 +8,7 @@ from rigloop.cli.options import Json, Output, Precision, Rate, Report, Seed, ban
 from rigloop.cli.output import emit
 from rigloop.cli.tables import model_text
 
-KINDS = "auto, fir, arx, armax, tf, ss, mlp, narx, gru, lstm, nlss, mechanical or gp."
+KINDS = "auto, fir, arx, armax, tf, ss, mlp, narx, gru, lstm, nlss, mechanical, lagrangian or gp."
 
 
 @reads_logs

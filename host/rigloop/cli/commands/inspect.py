@@ -1,4 +1,7 @@
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
 
 from rigloop.cli.log_options import Logs, reads_logs
 from rigloop.cli.options import Json, Report
@@ -7,11 +10,19 @@ from rigloop.cli.tables import table
 
 
 @reads_logs
-def command(logs: Logs, report: Report = None, json: Json = False, **log_options: Any) -> None:
+def command(
+    logs: Logs,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Also save it as plain CSV, in a new file.")
+    ] = None,
+    report: Report = None,
+    json: Json = False,
+    **log_options: Any,
+) -> None:
     """Summarise a log, and say what looks wrong in it."""
     from rigloop.tasks.inspect import inspect
 
-    result = inspect(logs, report=report, **log_options)
+    result = inspect(logs, output=output, report=report, **log_options)
     heading = f"{result['rows']:,} rows"
     if result["recordings"] > 1:
         heading += f" in {result['recordings']:,} recordings"

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from rigloop.models.data import Data
+from rigloop.models.families.discovered import fit_lagrangian
 from rigloop.models.families.linear import fit_arx, fit_fir
 from rigloop.models.families.mechanical import fit_mechanical
 from rigloop.models.families.narx import fit_gp, fit_narx
@@ -34,6 +35,7 @@ FAMILIES = {
     "lstm": Family(fit_lstm, f"{NETWORK} cells"),
     "nlss": Family(fit_nlss, "order delay integrate layers activation penalty iterations"),
     "mechanical": Family(fit_mechanical, "order delay integrate degree iterations"),
+    "lagrangian": Family(fit_lagrangian, ""),
     "gp": Family(fit_gp, "history delay feedback"),
 }
 LINEAR = [name for name, family in FAMILIES.items() if family.is_linear]

@@ -113,8 +113,8 @@ def is_bounded(system: System, data: Data) -> bool:
     It must stay near the data, or at least go no further when the same inputs come again. One that
     integrates may wander off, but not with ever longer steps.
     """
-    # A mechanism's speed is capped, and an arm that is driven too hard does go round and round.
-    if not system.graph.states or system.kind == "mechanical":
+    # An arm that is driven too hard does go round and round.
+    if not system.graph.states or system.kind == "mechanical" or system.equations:
         return bool(np.isfinite(system.graph.parameter_values).all())
     rows, mean = data.widest_stretch, data.input_scale.mean
     moving = np.resize(np.vstack([rows, rows[::-1]]), (PROBE_ROWS, len(mean)))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rigloop.models.data import Data
+from rigloop.models.families.discovered import suits_discovery
 from rigloop.models.families.statespace import START_ROWS
 from rigloop.models.lagged import columns, lagged_products, regress
 from rigloop.models.search.candidate import Candidate, Recipe
@@ -64,6 +65,8 @@ def search_all(tournament: Tournament, seed: int) -> None:
     linear = tournament.round([(recipe, None) for recipe in recipes], 0.12, rows=START_ROWS)
     if data.is_smooth and max(len(data.inputs), len(data.outputs)) <= MOST_MASSES:
         tournament.round([(Recipe("mechanical", Settings(delay=lag)), None) for lag in _delays(delay)], 0.08)
+    if data.is_smooth and len(data.outputs) > 1 and suits_discovery(data):  # one joint is `mechanical`
+        tournament.round([(Recipe("lagrangian"), None)], 0.1)
     # Networks over a window seldom lead on a long record of few channels, where state space needs the work.
     is_plain = data.rows > START_ROWS and len(data.inputs) + len(data.outputs) <= 2
     windowed = [(recipe, None) for recipe in _windowed(data, delay, seed)]

@@ -93,6 +93,7 @@ class Tournament:
         """Enters the median of the best few nonlinear candidates. A warm-up treats those that feed their
         outputs back differently, so they have an ensemble of their own."""
         ranking = [c for c in self.ranking() if c.is_bounded and not FAMILIES[c.recipe.kind].is_linear]
+        ranking = [c for c in ranking if not c.systems[0].equations]  # a median of them has none
         count, ratio = SHORT_PEERS if self.is_short else PEERS
         for feeds_back in (False, True):
             alike = [c for c in ranking if bool(c.systems[0].feedback) == feeds_back][:count]
