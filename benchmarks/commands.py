@@ -22,10 +22,19 @@ from scipy.signal import lfilter
 import rigloop
 from rigloop.cli import build_app
 from rigloop.logs import write_csv
+from rigloop.tasks.live import live
 from rigloop.tasks.sim import sim
+from rigloop_codegen import ops
+from rigloop_codegen.graph import Graph
 
 NUMBERS = count()
 QUICK_S = 2
+LINK = """
+<link name="link{k}"><inertial><origin xyz="0.1 0 0"/><mass value="0.3"/>
+  <inertia ixx="1e-4" iyy="1e-3" izz="1e-3" ixy="0" ixz="0" iyz="0"/></inertial></link>
+<joint name="q{k}" type="revolute"><parent link="link{parent}"/><child link="link{k}"/><axis xyz="0 1 0"/>
+  <origin xyz="0.2 0 0"/><limit lower="-1.5" upper="1.5" effort="5" velocity="4"/></joint>
+"""
 
 
 def fresh(suffix=""):
@@ -43,6 +52,13 @@ def prepare(size):
     rigloop.init("pilco", "pilco-cartpole")
     rigloop.run("cart", "sim:native", excite="multisine", seconds=6 * size, output="cart.csv")
     rigloop.design("cartpole", "cart", output="controller.rlm")
+    rigloop.init("tanks", "two-tanks")
+    links = "".join(LINK.format(k=k, parent=k - 1) for k in range(1, 4))
+    Path("arm.urdf").write_text(f'<robot name="arm"><link name="link0"/>{links}</robot>')
+    observations = ops.input("observations", 2)
+    hidden = ops.tanh(ops.parameter("first", rng.normal(size=16 * size)) @ observations)
+    action = ops.tanh(ops.parameter("last", rng.normal(size=8 * size)) @ hidden)
+    rigloop.codegen(rigloop.System.from_graph(Graph([observations], {"action": action})), "actor.onnx")
 
 
 def cases(size):
@@ -65,7 +81,7 @@ def cases(size):
             "inspect heater.csv --report OUT.html",
             lambda: rigloop.inspect("heater.csv", report=fresh(".html")),
         ),
-        **{f"fit {kind}": fitting(kind) for kind in ("arx", "ss", "mlp", "nlss")},
+        **{f"fit {kind}": fitting(kind) for kind in ("arx", "armax", "ss", "mechanical", "mlp", "nlss")},
         "predict": (
             "3,000 rows",
             "predict net.rlm heater.csv -o OUT.csv",
@@ -120,6 +136,36 @@ def cases(size):
             "1 trial",
             f"learn pilco --port sim:native --trials {size} -o OUT",
             lambda: rigloop.learn("pilco", "sim:native", trials=size, output=fresh()),
+        ),
+        "tune": (
+            "",
+            "tune tanks --port sim:native -o OUT.rlm",
+            lambda: rigloop.tune("tanks", "sim:native", output=fresh(".rlm")),
+        ),
+        "design mpc": (
+            "",
+            "design cartpole --rig cart --method mpc -o OUT",
+            lambda: rigloop.design("cartpole", "cart", method="mpc", output=fresh()),
+        ),
+        "observe": (
+            "6 s",
+            "observe cartpole --rig cart --log cart.csv -o OUT",
+            lambda: rigloop.observe("cartpole", "cart", log="cart.csv", output=fresh()),
+        ),
+        "excite": (
+            "3 joints, 6 s",
+            f"excite arm.urdf --seconds {2 * seconds} -o OUT.csv",
+            lambda: rigloop.excite("arm.urdf", seconds=2 * seconds, output=fresh(".csv")),
+        ),
+        "policy": (
+            "8 units",
+            "policy actor.onnx --rig cart --rate 50 --observations x,theta -o OUT",
+            lambda: rigloop.policy("actor.onnx", "cart", rate_hz=50, observations="x,theta", output=fresh()),
+        ),
+        "live": (
+            "0.3 s of real time",
+            f"live cart --port sim:native --no-browser --seconds {seconds / 10}",
+            lambda: live("cart", "sim:native", browser=False, seconds=seconds / 10, announce=len),
         ),
         "demo": ("", "demo OUT", lambda: rigloop.demo(fresh(), say=len)),
     }

@@ -360,7 +360,7 @@ def test_no_page_takes_the_place_of_a_recording_a_pipe_or_a_link(cli, tmp_path):
 
 
 def test_a_command_without_a_log_option_says_how_to_get_a_plain_log(tmp_path, capsys):
-    (tmp_path / "typed.csv").write_text("x [mm],theta,force\n1,0,0\n2,0,1\n3,1,0\n")
+    (tmp_path / "typed.csv").write_text("x [mm],theta,force\n1,0,0\n2,0,1\n3,1,0\n4,4,4,4,4\n")
     rigloop.init(tmp_path, "cartpole")
     with pytest.raises(SystemExit):
         main(
@@ -375,9 +375,9 @@ def test_a_command_without_a_log_option_says_how_to_get_a_plain_log(tmp_path, ca
                 str(tmp_path / "c.rlm"),
             ]
         )
-    assert "has no --time: give it to `rigloop inspect" in capsys.readouterr().err
-    rigloop.inspect(tmp_path / "typed.csv", dt=0.5, output=tmp_path / "plain.csv")
+    assert "has no --skip-bad-lines: give it to `rigloop inspect" in capsys.readouterr().err
+    rigloop.inspect(tmp_path / "typed.csv", dt=0.5, skip_bad_lines=True, output=tmp_path / "plain.csv")
     plain = read_log(tmp_path / "plain.csv")
     assert (plain.dt_s, plain.unit("x"), plain["x"].tolist()) == (0.5, "mm", [1, 2, 3])
     with pytest.raises(UserError, match="never overwritten"):
-        rigloop.inspect(tmp_path / "typed.csv", dt=0.5, output=tmp_path / "plain.csv")
+        rigloop.inspect(tmp_path / "typed.csv", dt=0.5, skip_bad_lines=True, output=tmp_path / "plain.csv")
