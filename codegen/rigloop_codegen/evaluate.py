@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rigloop_codegen.active_set import Shape
 from rigloop_codegen.graph import Graph, spans
 from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array, Op, compute
@@ -35,6 +36,10 @@ def trace(graph: Graph, inputs: Array) -> Iterator[dict[Node, Array]]:
             elif node.op is Op.DELAY:
                 earlier = memory.get(node, np.resize(args[0], node.size))
                 values[node] = memory[node] = np.concatenate([args[0], earlier])[: node.size]
+            elif node.op is Op.QP and node.name:
+                earlier = memory.get(node, np.zeros(Shape(*node.dims).memory))
+                solved = compute(node.op, [*args, earlier], node.size, node.data, node.dims)
+                values[node], memory[node] = np.split(solved, [node.size])
             elif args:
                 values[node] = compute(node.op, args, node.size, node.data, node.dims)
             else:

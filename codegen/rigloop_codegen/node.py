@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rigloop_codegen.errors import UserError
-from rigloop_codegen.operations import LEAVES, Array, Op, compute, is_legal
+from rigloop_codegen.operations import LEAVES, WITH_MEMORY, Array, Op, compute, is_legal
 
 Operand: TypeAlias = "Node | float | Sequence[float] | Array"
 
@@ -149,7 +149,7 @@ def apply(
 ) -> Node:
     """A new node, or a simpler one with the same value."""
     node = Node(op, tuple(args), size, data, dims, name)
-    if op not in LEAVES and op is not Op.DELAY and all(arg.op is Op.CONSTANT for arg in args):
+    if op not in LEAVES and op not in WITH_MEMORY and all(arg.op is Op.CONSTANT for arg in args):
         return constant(compute(op, [arg.data for arg in args], size, data, dims))
     simpler = _without_identity(node)
     return node if simpler is None else broadcast(simpler, size)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rigloop_codegen import active_set
+
 Array = NDArray[Any]
 
 
@@ -50,6 +52,7 @@ class Op(StrEnum):
     LOOKUP = auto()  # row floor(index) of a table, clamped to the table; NaN reads row 0
     DEPOSIT = auto()  # a table of zeros but for that row: the transpose of LOOKUP
     DELAY = auto()  # x now, one step ago, two steps ago..; starts filled with the first x
+    QP = auto()  # a quadratic programme that remembers its active set; see active_set.py
     CLIP_GRADIENT = auto()  # x, whose adjoint is scaled to a norm of at most data[0]
 
     # Fixed point. Each gives 16-bit integers; the first two saturate, which C reports in a flag.
@@ -62,6 +65,7 @@ INT16_MIN, INT16_MAX = -(2**15), 2**15 - 1
 CURVE_SEGMENTS = 256
 
 FIXED_POINT = frozenset({Op.TO_INT16, Op.NARROW, Op.CURVE})
+WITH_MEMORY = frozenset({Op.DELAY, Op.QP})
 LEAVES = frozenset({Op.INPUT, Op.STATE, Op.CONSTANT, Op.PARAMETER, Op.TUNABLE})
 
 ELEMENTWISE: dict[Op, Callable[..., Any]] = {
@@ -110,6 +114,8 @@ def compute(op: Op, args: Sequence[Array], size: int, data: Array, dims: tuple[i
                 table = np.zeros(size)
                 table[_row(args[1], size, args[0].size)] = args[0]
                 return table
+            case Op.QP:
+                return active_set.solve(active_set.Shape(*dims), *args)
             case Op.CLIP_GRADIENT:
                 return args[0]
             case Op.TO_INT16:
@@ -159,6 +165,8 @@ def is_legal(op: Op, sizes: Sequence[int], size: int, data: Array, dims: tuple[i
             return size % width == 0
         case Op.DELAY, [width]:
             return size % width == 0 and size > width
+        case Op.QP, _ if len(dims) == len(active_set.Shape._fields):
+            return active_set.Shape(*dims).takes(sizes, size)
         case Op.CLIP_GRADIENT, [source]:
             return source == size and data.shape == (1,)
         case Op.TO_INT16, [source]:

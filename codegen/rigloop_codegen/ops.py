@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rigloop_codegen.active_set import Shape
 from rigloop_codegen.node import Node, Operand, apply, elementwise, leaf
 from rigloop_codegen.node import as_node as as_node
 from rigloop_codegen.node import broadcast as broadcast
@@ -113,6 +114,15 @@ def interpolate(table: Operand, position: Node, width: int = 1) -> Node:
 def delay(x: Node, taps: int, name: str) -> Node:
     """x now, then its `taps - 1` earlier values, newest first. The line starts filled with the first x."""
     return x if taps == 1 else apply(Op.DELAY, [x], taps * x.size, name=name)
+
+
+def qp(free: Node, gram: Operand, priorities: Operand, shape: Shape, name: str) -> Node:
+    """The first rows of y = free - gram @ m, with the least m' gram m that keeps every |y| within 1.
+
+    `gram` is positive definite, and it and `priorities` are constants or parameters. The row whose priority
+    times its violation is largest is held first. A step that runs out of pivots goes on in the next.
+    """
+    return apply(Op.QP, [free, concat([gram, priorities])], shape.shown, dims=tuple(shape), name=name)
 
 
 def clip_gradient(x: Node, max_norm: float) -> Node:

@@ -8,6 +8,8 @@ from libc.string cimport memset
 cdef extern from *:
     ctypedef void* unaliased "void* __restrict"
 
+include "active_set.pxi"
+
 cdef enum:
     UNROLLED = 32
 
@@ -31,6 +33,7 @@ cpdef enum Opcode:
     ACCUMULATE    # out[i, lane] += a[i, lane], for the lanes in use
     TRANSPOSE     # out[lane, i] = a[i, lane], into rows `inner` long
     OUTER         # PRODUCT over the lanes in use; `inner` is the stride of a's rows
+    QP            # of the operand a, the table b and the memory c; its shape is at indices[count]
 
 
 cdef struct Instruction:
@@ -243,6 +246,10 @@ cdef void vector_instruction(const Workspace* space, const Instruction* step) no
                                  + (<real>0 if step.c < 0 else v[step.c + row]))
     elif step.op == LANE_PRODUCT:
         multiply_lanes(v + step.out, v + step.a, v + step.b, step.rows, step.inner, step.count, space.lanes)
+    elif step.op == QP:
+        for row in range(space.lanes_in_use):
+            solve_qp(v + step.out + row, v + step.a + row, v + step.b, v + step.c + row,
+                     space.indices + step.count, space.lanes)
     else:
         move(space, step)
 

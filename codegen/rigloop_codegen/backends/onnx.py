@@ -17,6 +17,7 @@ from rigloop_codegen.operations import Op
 from rigloop_codegen.passes.delays import expand_delays
 from rigloop_codegen.passes.integers import expand_fixed_point
 from rigloop_codegen.passes.simplify import merging_rule
+from rigloop_codegen.passes.solvers import refuse_solvers
 
 OPSET, IR_VERSION = 17, 8
 SAME_NAME = "NEG ABS SIGN FLOOR SQRT EXP LOG SIN COS TANH SIGMOID ADD SUB MUL DIV MIN MAX"
@@ -31,6 +32,7 @@ def to_onnx(
 
     The state is counted from its default, so a run starts from zeros.
     """
+    refuse_solvers(graph, "ONNX")
     graph = expand_fixed_point(expand_delays(graph.frozen(tunables=True)))
     leaves, results = [ops.input("input", graph.input_size)], {"output": ops.concat(graph.outputs.values())}
     given = {graph.by_name[name]: leaves[0][span] for name, span in spans(graph.inputs).items()}

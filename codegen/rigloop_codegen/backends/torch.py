@@ -10,6 +10,7 @@ from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Op
 from rigloop_codegen.passes.delays import expand_delays
 from rigloop_codegen.passes.integers import expand_fixed_point
+from rigloop_codegen.passes.solvers import refuse_solvers
 
 SAME_NAME = "NEG ABS SIGN FLOOR SQRT EXP LOG SIN COS TANH SIGMOID ADD SUB MUL DIV ATAN2 LESS LESS_EQUAL"
 ELEMENTWISE: dict[Op, Callable[..., Tensor]] = {
@@ -26,6 +27,7 @@ class GraphModule(torch.nn.Module):
 
     def __init__(self, graph: Graph, dtype: torch.dtype = torch.float32) -> None:
         super().__init__()
+        refuse_solvers(graph, "PyTorch")
         self.original, self.graph = graph, expand_fixed_point(expand_delays(graph))
         self.weights = torch.nn.ParameterList(
             torch.tensor(n.data, dtype=dtype) for n in self.graph.parameters

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from rigloop_codegen import ops
+from rigloop_codegen.errors import UserError
 from rigloop_codegen.graph import in_order
 from rigloop_codegen.node import Node, Operand
 from rigloop_codegen.operations import ELEMENTWISE, FIXED_POINT, Op
@@ -97,6 +98,8 @@ def _or_zero(found: Mapping[Node, Node], nodes: Sequence[Node]) -> list[Node]:
 def _is_smooth(node: Node, operand: int) -> bool:
     if node.op is Op.DELAY:
         raise ValueError("call expand_delays() before taking derivatives")
+    if node.op is Op.QP:
+        raise UserError("The QP operation, which MPC solves at each step, has no derivative.")
     if node.op in ELEMENTWISE or node.op in FIXED_POINT:
         return node.op in PARTIALS and PARTIALS[node.op][operand] is not None
     if node.op is Op.CLIP_GRADIENT:

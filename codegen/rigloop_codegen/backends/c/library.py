@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rigloop_codegen.active_set import VIOLATED
 from rigloop_codegen.backends.c import text
 from rigloop_codegen.backends.c.statements import Step
 from rigloop_codegen.channels import Channel
@@ -56,6 +57,7 @@ def generate_c(
         "helpers": helpers,
         "too_large_for_avr": not avr_can_read([table.bytes for table in step.source.tables.values()]),
         "exp_table": (2.0 ** (np.arange(32) / 32)).astype(np.float32).view(np.uint32) - (np.arange(32) << 18),
+        "violated": VIOLATED,
         "text": text,
     }
     files = {f"{name}.h": "model.h", f"{name}.c": "model.c"} | {

@@ -16,7 +16,7 @@ from rigloop_codegen.node import Node
 from rigloop_codegen.operations import LEAVES, Array, Op
 from rigloop_codegen.passes.simplify import simplify, without_unused_states
 
-ALWAYS_STORED = frozenset({Op.SCATTER, Op.LOOKUP, Op.DEPOSIT, Op.DELAY})
+ALWAYS_STORED = frozenset({Op.SCATTER, Op.LOOKUP, Op.DEPOSIT, Op.DELAY, Op.QP})
 JUMPS = frozenset({Op.FLOOR, Op.SIGN, Op.LESS, Op.LESS_EQUAL, Op.EQUAL, Op.SELECT, Op.LOOKUP})
 MAX_SCALAR_DEPTH, MAX_VECTOR_DEPTH = 6, 40
 

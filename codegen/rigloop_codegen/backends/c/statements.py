@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rigloop_codegen.active_set import Shape
 from rigloop_codegen.backends.c.expressions import Place, Printer
 from rigloop_codegen.backends.c.plan import Plan, parts, whole
 from rigloop_codegen.backends.c.source import Source
 from rigloop_codegen.backends.c.text import BYTES, bare, counter_type, identifier, index_type
+from rigloop_codegen.errors import UserError
 from rigloop_codegen.graph import Graph, spans
 from rigloop_codegen.node import Node
 from rigloop_codegen.operations import Array, Op
@@ -23,6 +25,20 @@ class Member:
     c_type: str
     size: int
     meaning: str
+
+
+@dataclass(frozen=True)
+class Solver:
+    """A QP's function, its table, and its members of the state struct."""
+
+    shape: Shape
+    function: str
+    table: str
+    count: str
+    active: str
+    sides: str
+    multipliers: str
+    factor: str
 
 
 @dataclass
@@ -41,6 +57,7 @@ class Step:
         self.graph = graph = plan.graph
         self.source = source = Source()
         self.members: dict[str, Member] = {}
+        self.solvers: list[Solver] = []
         self._printer = printer = Printer(plan, source)
         self._buffers: dict[Node, Buffer] = {}
         for array, leaves in (("in", graph.inputs), ("s->tunables", graph.tunables)):
@@ -71,6 +88,9 @@ class Step:
             self._fill(printer.places[state].name, state.data, printer.type_of(state))
         for node in delays:
             source.add(f"{printer.places[node].head} = {node.args[0].size};")
+        for solver in self.solvers:
+            source.add(f"s->{solver.count} = 0;")
+            self._fill(f"s->{solver.sides}", np.zeros(solver.shape.rows), "int8_t")
         if delays:
             source.add("s->started = 0;")
         self.restart_lines, source.lines = source.lines, []
@@ -113,7 +133,7 @@ class Step:
             self._push(node)
             return
         name = source.new_name("v")
-        if node.size == 1 and node.op not in (Op.SCATTER, Op.DEPOSIT):
+        if node.size == 1 and node.op not in (Op.SCATTER, Op.DEPOSIT, Op.QP):
             value = self._look_up(node) if node.op is Op.LOOKUP else printer.compute(node, whole(node, 1))
             source.add(f"const {c_type} {name} = {bare(value)};")
             printer.places[node] = Place(name, None)
@@ -127,6 +147,8 @@ class Step:
                 self._assign(name, int(starts[i]), part, (node, i), c_type)
         elif node.op in (Op.SCATTER, Op.DEPOSIT):
             self._add_into_zeros(name, node)
+        elif node.op is Op.QP:
+            self._solve(name, node)
         else:
             access, row = whole(node, node.size), self._row(node) if node.op is Op.LOOKUP else ""
             with source.loop(node.size):
@@ -162,6 +184,29 @@ class Step:
             value = bare(self._printer.element(node.args[0], access, "float"))
             index = self.source.index(access.indices if row else node.data[access.indices])
             self.source.add(f"{array}[{row}{index}] += {value};")
+
+    def _solve(self, array: str, node: Node) -> None:
+        free, table, *memory = node.args
+        if memory or table.op is not Op.CONSTANT:
+            raise UserError("In C a QP keeps its own memory, and its matrix must be constant.")
+        shape = Shape(*node.dims)
+        most = shape.most_active
+        members = []
+        for prefix, c_type, size, meaning in (
+            ("count", "uint8_t", 0, "of a QP's active rows"),
+            ("active", "uint8_t", most, "those rows"),
+            ("sides", "int8_t", shape.rows, "the bound that each row is held at, or 0"),
+            ("multipliers", "float", most, "of the active rows"),
+            ("factor", "float", most * (most + 1) // 2, "of their part of its matrix"),
+        ):
+            members.append(identifier(prefix, node.name, self.members))
+            self.members[members[-1]] = Member(members[-1], c_type, size, meaning)
+        function = self.source.new_name("solve_qp_")
+        self.solvers.append(Solver(shape, function, self.source.table("gram", table.data, "float"), *members))
+        operand = self.source.new_name("unheld")
+        self.source.add(f"float {operand}[{free.size}];")
+        self._assign(operand, 0, free, (node, 0), "float")
+        self.source.add(f"{function}(s, {operand}, {array});")
 
     def _push(self, line: Node) -> None:
         """Moves a ring's head back by a row and writes the newest row there."""

@@ -202,6 +202,13 @@ class Assembly:
             shared, rows = self._lowering.width(table) == 1, table.size // node.size
             at = self._offset(index, width)
             _emit(program, "lookup", out, self._offsets[table], node.size, at, shared, rows, width)
+        elif node.op is Op.QP:
+            free, table, memory = node.args
+            if self._lowering.stage(table) is not Stage.SHARED:
+                raise UserError("A QP's matrix must be the same for every step and lane.")
+            at = self._offset(free, width)
+            _emit(program, "qp", out, at, len(self.indices), self._offsets[table], self._offsets[memory])
+            self.indices += node.dims
         elif node.op is Op.DEPOSIT:
             row, at = (self._offset(arg, width) for arg in node.args)
             _emit(program, "zero", out, 0, node.size * width)

@@ -12,6 +12,7 @@ from rigloop_codegen.graph import Graph, flat_values, spans
 from rigloop_codegen.operations import Array
 from rigloop_codegen.passes.delays import expand_delays
 from rigloop_codegen.passes.integers import expand_fixed_point
+from rigloop_codegen.passes.solvers import expand_solvers
 from rigloop_kernels import tape32, tape64
 
 CACHE_LINE_BYTES = 64
@@ -34,7 +35,7 @@ class Tape:
 
     `lanes` members of a batch run at once: 1, or a multiple of 8. Outputs named in `summed` are added up
     over the batch and the steps. Parameters named in `per_lane` may differ across the batch.
-    `self.graph` has its delay lines expanded, and defines the layout of the state.
+    `self.graph` has its delay lines and QPs expanded, and defines the layout of the state.
     """
 
     def __init__(
@@ -48,7 +49,7 @@ class Tape:
     ) -> None:
         if lanes < 1 or (lanes != 1 and lanes % ALIGNMENT):
             raise ValueError(f"lanes must be 1 or a multiple of {ALIGNMENT}, not {lanes}")
-        self.graph = graph = expand_fixed_point(expand_delays(graph))
+        self.graph = graph = expand_solvers(expand_fixed_point(expand_delays(graph)))
         self.dtype, self.lanes = np.dtype(dtype), lanes
         self.assembly = assembly = Assembly(graph, lanes, summed, per_lane)
         memory = np.zeros(assembly.size + CACHE_LINE_BYTES, self.dtype)

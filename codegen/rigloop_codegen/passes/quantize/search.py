@@ -15,6 +15,7 @@ from rigloop_codegen.operations import Array, Op
 from rigloop_codegen.passes.quantize.arithmetic import HEADROOM
 from rigloop_codegen.passes.quantize.convert import Conversion, has_weights
 from rigloop_codegen.passes.simplify import simplify, without_unused_states
+from rigloop_codegen.passes.solvers import refuse_solvers
 
 TARGET_ERROR = 0.002  # of each output's range; layers go back to float until this is met
 LEAST_INTEGER_SHARE = 0.5
@@ -37,6 +38,7 @@ def quantize(
 
     With `is_one_run` it is one closed-loop run of many that differ, so the ranges get more room.
     """
+    refuse_solvers(graph, "fixed point")
     headroom = ONE_RUN_HEADROOM if is_one_run else HEADROOM
     graph = simplify(without_unused_states(graph.frozen()))
     layers = [node for node in graph.nodes if has_weights(node) and prod(node.dims) >= SMALLEST_LAYER]
