@@ -27,6 +27,7 @@ class Candidate:
     loop: LinearLoop | None = None
     manoeuvre_s: float = 0.0
     facts: Mapping[str, object] = field(default_factory=dict)  # for people and JSON
+    travel_s: float = 0.0  # that constraints may add to the way to the goal
     dt_s: float | None = None  # where it steps less often than the model
     settling_s: float | None = None  # where the method has measured it
     weights: Weights | None = None

@@ -50,12 +50,24 @@ def success_text(controller: System, robustness: Robustness) -> str:
     )
 
 
+def _mpc_lines(facts: dict[str, Any]) -> list[str]:
+    reach = f"It looks {facts['horizon_s']:.3g} s ahead" if facts["horizon_s"] else "It needs no look ahead"
+    if bounded := ", ".join(facts["bounded"]):
+        reach += f", and aims {facts['margin']:.0%} inside the bounds on {bounded}"
+    work = f"A step takes at most {facts['most_operations']:,} float operations"
+    if facts["worst_step_s"]:
+        work += f", or {1e3 * facts['worst_step_s']:.3g} ms on the {facts['board']}"
+    return [f"{reach}.", f"{work} (rows: {facts['rows']}, pivots: {facts['pivots']})."]
+
+
 def _lines(facts: dict[str, Any]) -> list[str]:
     lines = []
     if fitted := facts.get("parameters"):
         lines.append("Refitted: " + ", ".join(f"{name} = {value:.3g}" for name, value in fitted.items()))
     if "manoeuvre_s" in facts:
         lines.append(f"It first tracks a planned manoeuvre of {facts['manoeuvre_s']:.2f} s.")
+    if mpc := facts.get("mpc"):
+        lines += _mpc_lines(mpc)
     if slowest := facts["poles"][:MOST_POLES]:
         lines.append(f"Slowest poles, in 1/s: {rates_text(slowest)}")
     for name, margin in facts["margins"].items():

@@ -50,25 +50,33 @@ class Regulator:
     feedback: Feedback
     observer: Observer
     linear: Linear  # from the sensors to the commands
+    process_variances: Array  # that the observer expects
 
 
 def design_regulator(setup: Setup) -> Regulator:
     _check_plant(setup)
     plant = setup.linear
-    response = plant.response()
     has_input_weights = setup.settings.weights.keys() & set(setup.dynamics.input_names)
     feedbacks = [_feedback(setup, effort) for effort in TUNING.efforts[: 1 if has_input_weights else None]]
     delay_free = setup.delay_free_linear
     known = np.zeros(len(plant.a) - len(delay_free.a))  # past commands
-    observers = [
-        Observer.steady(
-            plant, np.append(process_variances(delay_free, share * setup.authority), known), setup.noise**2
-        )
-        for share in TUNING.disturbances
+    noises = [
+        np.append(process_variances(delay_free, each * setup.authority), known)
+        for each in TUNING.disturbances
     ]
+    observers = [(Observer.steady(plant, variances, setup.noise**2), variances) for variances in noises]
+    regulators = [
+        Regulator(feedback, observer, as_linear(plant, feedback, observer), variances)
+        for feedback, (observer, variances) in product(feedbacks, observers)
+    ]
+    return first_robust(setup, regulators)
+
+
+def first_robust(setup: Setup, regulators: list[Regulator]) -> Regulator:
+    """The first whose noise and peak sensitivity are good, or near the least of them all."""
+    response = setup.linear.response()
     candidates = []
-    for feedback, observer in product(feedbacks, observers):
-        regulator = Regulator(feedback, observer, _as_linear(plant, feedback, observer))
+    for regulator in regulators:
         own = regulator.linear.response()
         noise = np.max(noise_gain(response, own, setup.noise) / setup.authority)
         peak = np.abs(sensitivities(response, own)).max()
@@ -146,7 +154,7 @@ def _feedback(setup: Setup, effort: float) -> Feedback:
     return Feedback(lqr(a, b, block_diag(q, np.eye(count)), r)[0], integrated, q, r, cost_to_go)
 
 
-def _as_linear(plant: Linear, feedback: Feedback, observer: Observer) -> Linear:
+def as_linear(plant: Linear, feedback: Feedback, observer: Observer) -> Linear:
     """Its state is the observer's, and then the integrals."""
     estimator = observer.linear(plant)
     count, sensors = feedback.integrated.shape

@@ -1,5 +1,6 @@
 """The `[design]` table."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated
@@ -9,7 +10,7 @@ from pydantic import Field
 from rigloop.loop.task import Task
 from rigloop.rig import Apparatus
 from rigloop.rig.load import validate
-from rigloop.schema import NotNegative, Number, Positive, Table
+from rigloop.schema import NotNegative, Number, Positive, Range, Table
 from rigloop_codegen.errors import UserError, suggest
 
 
@@ -19,6 +20,8 @@ class Settings(Table):
     method: str | None = None
     integral: bool | None = None
     weights: dict[str, Positive] = Field(default_factory=dict)  # on squared errors and commands
+    constraints: dict[str, Range] = Field(default_factory=dict)  # also on what only the model has
+    rate_limits: dict[str, Positive] = Field(default_factory=dict)  # of commands, a second
     noise: dict[str, Positive] = Field(default_factory=dict)
     tolerance: dict[str, Positive] = Field(default_factory=dict)
     channels: dict[str, str] = Field(default_factory=dict)  # the model's name, where it differs
@@ -37,7 +40,7 @@ class Settings(Table):
         return validate(Settings, given, "[design]")
 
     def task(self, rig: Apparatus) -> Task:
-        """The rig's task, with these noises, weights and tolerances."""
+        """The rig's task, with these noises, weights, tolerances and constraints."""
         task = Task.of(rig)
         for name in sorted(
             {*self.weights, *self.noise, *self.tolerance, *self.channels} - task.channels.keys()
@@ -45,7 +48,20 @@ class Settings(Table):
             raise UserError(
                 f"[design] names {name!r}, which the rig does not have. {suggest(name, task.channels)}"
             )
+        actuators = rig.actuator_names
+        for name in sorted(self.rate_limits.keys() - set(actuators)):
+            raise UserError(
+                f"[design] rate_limits names {name!r}, which is no actuator. {suggest(name, actuators)}"
+            )
+        envelope = {name: ends for name, ends in self.constraints.items() if any(map(math.isfinite, ends))}
         sensors = tuple(replace(each, noise=self.noise.get(each.name, each.noise)) for each in task.sensors)
         scales = {each.name: task.scale(each.name) for each in sensors if each.wraps}
         scales |= {name: weight**-0.5 for name, weight in self.weights.items()}
-        return replace(task, sensors=sensors, scales=scales, tolerances=self.tolerance)
+        return replace(
+            task,
+            sensors=sensors,
+            scales=scales,
+            tolerances=self.tolerance,
+            envelope=envelope,
+            rate_limits=self.rate_limits,
+        )

@@ -64,6 +64,8 @@ def synthesise(
 
 def _usual_method(source: Designable, setup: Setup) -> str:
     """LQG searches over a black box's doubt, and reduces its states. Only LQR takes weights."""
+    if setup.task.envelope or setup.task.rate_limits:
+        return "mpc"
     if setup.settings.weights or setup.settings.integral is not None:
         return "lqr"
     is_doubted = source.recurrence and source.recurrence.error_bound
@@ -109,7 +111,7 @@ def as_system(source: Designable, setup: Setup, candidate: Candidate) -> System:
         setup.whole_start,
         setup.delay * setup.dt_s,
         setup.uncertainty,
-        round(float(candidate.manoeuvre_s + _settling_s(candidate, dt_s)), 2),
+        round(float(candidate.manoeuvre_s + candidate.travel_s + _settling_s(candidate, dt_s)), 2),
         candidate.manoeuvre_s,
         expected_responses(setup, candidate.sensors),
         source.local,

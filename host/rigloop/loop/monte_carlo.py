@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
-from rigloop.loop import closed
+from rigloop.loop import closed, envelope
 from rigloop.loop.task import Task
 from rigloop.loop.uncertainty import SPREAD, draw_model
 from rigloop.system import System
@@ -100,6 +100,7 @@ class Trials:
     graph: Graph
     task: Task  # with the sensors that the model has
     actuators: list[str]
+    unsensed: list[str]  # constrained outputs and states that no sensor reads
     watched: list[str]  # by the guard
     parameters: Parameters
     uncertainty: float
@@ -119,6 +120,10 @@ class Trials:
         task = task.sensing([name for name in dynamics.output_names if name in task.names])
         loop = closed.close(dynamics, task.sensors, controller, SPREAD.lateness)
         shown = {name: loop.outputs[name] for name in ("values", "commands")}
+        envelope.check_names(task, dynamics)
+        every = envelope.quantities(dynamics, loop.by_name[closed.TRUTH], loop.outputs["last commands"])
+        unsensed = [name for name in task.envelope if name not in [*task.names, *dynamics.input_names]]
+        shown |= {f"unsensed {name}": every[name] for name in unsensed}
         posed = {} if dynamics.origin is Origin.FITTED else task.goal
         spread = [
             SPREAD.start * task.tolerance(name) if name in posed else 0 for name in dynamics.state_names
@@ -127,6 +132,7 @@ class Trials:
             Graph(loop.inputs, shown, loop.updates, dynamics.parameters.nodes),
             task,
             dynamics.input_names,
+            unsensed,
             closed.watched_names(controller),
             dynamics.parameters,
             design.uncertainty,
@@ -134,6 +140,11 @@ class Trials:
             dt_s,
             round(design.seconds / dt_s),
         )
+
+    @property
+    def _names(self) -> list[str]:
+        """Of the graph's outputs."""
+        return [*self.task.names, *self.actuators, *self.unsensed]
 
     def run(self, blocks: list[tuple[int, int]], seed: int) -> _Share:
         tape = Tape(self.graph, per_lane=[node.name for node in self.parameters.nodes])
@@ -173,6 +184,11 @@ class Trials:
         distances, causes = self.task.judge(
             dict(zip(self.task.names, run["values"].transpose(2, 0, 1), strict=True))
         )
+        signals = dict(zip(self._names, run.outputs.transpose(2, 0, 1), strict=True))
+        times_s = self.dt_s * np.arange(self.steps)
+        for cause, excess in envelope.breaches(self.task, signals, times_s, self.dt_s).items():
+            causes[excess > 0] = cause
+            distances = distances + (excess > 0) + excess
         places = spans(graph.states)
         limited = [sensor.name for sensor in self.task.sensors if sensor.has_limit]
         for latch, names, cause in (
@@ -186,5 +202,5 @@ class Trials:
         return distances, causes
 
     def _signals(self, run: Run, number: int) -> Signals:
-        columns = zip([*self.task.names, *self.actuators], run.outputs[number].T.copy(), strict=True)
+        columns = zip(self._names, run.outputs[number].T.copy(), strict=True)
         return {"time": self.dt_s * np.arange(self.steps), **dict(columns)}

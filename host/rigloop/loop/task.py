@@ -43,11 +43,16 @@ class Task:
     scales: Mapping[str, float] = field(default_factory=dict)  # likewise; these channels enter the cost
     constraints: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # in place of limits
     formulas: tuple[str, ...] = ()  # the errors of the cost, in place of the default ones
+    envelope: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # `[design] constraints`
+    rate_limits: Mapping[str, float] = field(default_factory=dict)  # of commands, a second
+    board: str = "native"
 
     @staticmethod
     def of(rig: Apparatus) -> "Task":
         sensors = sensed_channels(rig, load_estimator(rig))
-        return Task(tuple(sensors), tuple(rig.actuator_channels), rig.dt_s, rig.start, rig.goal)
+        return Task(
+            tuple(sensors), tuple(rig.actuator_channels), rig.dt_s, rig.start, rig.goal, board=rig.board
+        )
 
     @property
     def names(self) -> list[str]:

@@ -15,8 +15,9 @@ from rigloop.report.junit import Case
 from rigloop.report.page import Page, label, legend_above, new_figure
 from rigloop.system import System
 from rigloop.system.linear import FREQUENCIES_RAD
+from rigloop_codegen.channels import Channel
 
-GUIDES = "Dotted lines are goals, and red ones limits."
+GUIDES = "Dotted lines are goals, red ones limits, and dashed ones constraints."
 NEAR = 2.0  # a limit is shown if it is within this many times the signal's range
 MOST_LABELS = 10  # then the colours repeat
 
@@ -101,7 +102,8 @@ def as_run(recording: Recording) -> Signals:
 def runs_figure(runs: Mapping[str, Signals], task: Task) -> Figure:
     """Each run has "time", and some of the rig's channels."""
     first = next(iter(runs.values()))
-    channels = [each for each in task.channels.values() if each.name in first]
+    known = task.channels | {name: Channel(name) for name in task.envelope if name not in task.channels}
+    channels = [each for each in known.values() if each.name in first]
     figure, axes = new_figure(len(channels), share_x=True)
     for axis, channel in zip(axes[:, 0], channels, strict=True):
         name = channel.name
@@ -114,6 +116,8 @@ def runs_figure(runs: Mapping[str, Signals], task: Task) -> Figure:
         for limit in (channel.low, channel.high):
             if low - NEAR * (high - low) < limit < high + NEAR * (high - low):
                 axis.axhline(limit, color="tab:red", linewidth=0.8)
+        for bound in filter(math.isfinite, task.envelope.get(name, ())):
+            axis.axhline(bound, color="tab:purple", linestyle="--", linewidth=0.9)
         axis.autoscale()
         axis.set(ylabel=label(channel))
     axes[-1, 0].set_xlabel("time [s]")

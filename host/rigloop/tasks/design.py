@@ -17,6 +17,7 @@ from rigloop.control.synthesis import synthesise
 from rigloop.files import CONTROLLER, REPORT, PathLike, claim
 from rigloop.logs import Sources, read_logs, sources_of
 from rigloop.loop import monte_carlo as trials
+from rigloop.loop.envelope import BREAKS
 from rigloop.loop.monte_carlo import Robustness, design_of
 from rigloop.loop.task import Task
 from rigloop.loop.uncertainty import SPREAD
@@ -32,6 +33,7 @@ from rigloop.units import match
 from rigloop_codegen.errors import CheckError, UserError
 
 LEAST_SUCCESS = 0.5
+MOST_BREAKING = 0.1  # share of the runs that may break a constraint
 TUNING_RUNS = 64
 
 
@@ -42,6 +44,8 @@ def design(
     method: str | None = None,
     integral: bool | None = None,
     weights: Mapping[str, float] | None = None,
+    constraints: Mapping[str, tuple[float, float]] | None = None,
+    rate_limits: Mapping[str, float] | None = None,
     noise: Mapping[str, float] | None = None,
     tolerance: Mapping[str, float] | None = None,
     channels: Mapping[str, str] | None = None,
@@ -68,6 +72,8 @@ def design(
         "method": method,
         "integral": integral,
         "weights": weights,
+        "constraints": constraints,
+        "rate_limits": rate_limits,
         "noise": noise,
         "tolerance": tolerance,
         "channels": channels,
@@ -146,6 +152,14 @@ def assessed(
 
 
 def _require_success(controller: System, robustness: Robustness, least: float) -> None:
+    breaking = sum(count for cause, count in robustness.failures.items() if BREAKS in cause)
+    if breaking > MOST_BREAKING * robustness.runs:
+        is_mpc = "mpc" in controller.info["design"]
+        raise CheckError(
+            f"The best controller does not keep its constraints. {success_text(controller, robustness)} "
+            + ("Widen them, or identify the rig better." if is_mpc else "Use --method mpc."),
+            controller.info["design"],
+        )
     if robustness.rate < least:
         raise CheckError(
             f"The best controller is not safe to use. {success_text(controller, robustness)} Identify the "

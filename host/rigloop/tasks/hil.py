@@ -13,6 +13,7 @@ from rigloop.control.settings import Settings
 from rigloop.files import JUNIT, REPORT, PathLike, claim
 from rigloop.link.device import Device
 from rigloop.link.recording import Recording
+from rigloop.loop.envelope import judge_run
 from rigloop.loop.monte_carlo import Signals, design_of
 from rigloop.loop.task import Task, is_tilt
 from rigloop.loop.uncertainty import SPREAD, draw_model
@@ -25,6 +26,7 @@ from rigloop.system.dynamics import Parameters
 from rigloop.system.matching import Matched, StandIn
 from rigloop.tasks.connect import board_of, is_simulated, open_device, program_for, simulate, true_plant
 from rigloop.tasks.progress import progress_bar
+from rigloop_codegen.channels import names_of
 from rigloop_codegen.errors import CheckError, UserError
 
 
@@ -155,6 +157,7 @@ class Tester:
     seconds: float
 
     def reach_goal(self, seconds: float | None = None) -> Outcome:
+        truths = self._watch_unsensed()
         recording = self.device.run(seconds or self.seconds)
         if not recording.ok:
             return Outcome(recording, False, recording.message)
@@ -163,7 +166,25 @@ class Tester:
         log = recording.log
         cause = self.task.judge({name: log[name][None] for name in goal})[1][0]
         ends = ", ".join(f"{name} = {log[name][-1]:.4g}" for name in goal)
-        return Outcome(recording, not cause, f"{cause}{'; it ' * bool(cause)}ends at {ends}")
+        controller = self.device.controller
+        step_s = (controller and controller.dt_s) or self.sim.rig.dt_s
+        signals = dict(zip(["time", *names_of(recording.channels)], recording.rows.T, strict=True))
+        breach, extremes = judge_run(self.task, signals, truths, step_s, self.seconds)
+        cause = cause or breach
+        return Outcome(recording, not cause, f"{cause}{'; it ' * bool(cause)}ends at {ends}{extremes}")
+
+    def _watch_unsensed(self) -> dict[str, list[float]]:
+        """The next run fills in the true values of what is constrained but not logged."""
+        sim = self.sim
+        truths: dict[str, list[float]] = {name: [] for name in self.task.envelope.keys() - self.task.channels}
+
+        def look(name: str) -> None:
+            truths[name].append(sim.state[name])
+
+        for name in truths.keys() & sim.state:
+            for time_s in np.arange(0, self.seconds, sim.rig.dt_s)[:-1]:
+                sim.at(time_s, partial(look, name))
+        return truths
 
     def from_start(self, start: Mapping[str, float]) -> Outcome:
         self.sim.next_start(start)

@@ -13,7 +13,8 @@ def command(
     rig: Annotated[Path, Option(help="A rig.toml, or the folder that holds it.")],
     output: Output,
     method: Annotated[
-        str | None, Option(help="lqr, lqg or pid. Default: the one that suits the model.")
+        str | None,
+        Option(help="lqr, lqg, mpc or pid. Default: mpc under constraints, or what suits the model."),
     ] = None,
     integral: Annotated[
         bool | None, Option(help="Integral action in LQR. Default: for stable plants.")
