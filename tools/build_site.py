@@ -23,7 +23,7 @@ SECTIONS = {
     "Guides": "guides/heater guides/motor guides/balancer guides/arm guides/log guides/policy tutorial",
     "Rigs": "rigs boards live hil firmware",
     "Models": "logs models discovery structured-models arms plants estimation",
-    "Controllers": "tuning control tracking learning policies codegen",
+    "Controllers": "tuning control mpc tracking learning policies codegen",
     "Reference": "commands python rig-toml changelog benchmarks",
     "Developing": "contributing architecture",
 }
