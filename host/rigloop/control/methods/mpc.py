@@ -23,6 +23,7 @@ from rigloop_codegen.errors import CheckError
 from rigloop_codegen.graph import Graph
 
 MARGINS = (0.06, 0.11, 0.18, 0.28)  # of the room to a constraint, left for pushes and errors in the model
+LEAD_POWER = 3  # at the widest margin the set-point leads by under half as much
 MANOEUVRE_MARGIN = 0.1
 FAR_TURNS = 0.125  # from the goal, where a linear model no longer holds
 LEAST_FLASH_BYTES = 500  # for the QP; the estimates are generous, and the built firmware is measured
@@ -59,9 +60,12 @@ def candidates(setup: Setup, seed: int) -> Iterator[Candidate]:
     elif bounds:
         for wider in MARGINS[1:]:
             narrowed = Horizon(problem_of(setup, plant, bounds, wider), horizon.steps)
-            thinning = replace(found.thinning, hopeless=found.thinning.hopeless * (1 - margin) / (1 - wider))
+            shrunk = (1 - wider) / (1 - margin)
+            # A gentler pursuit of the set-point helps where a margin does not: the QP then has less to undo.
+            lead = found.thinning.lead * shrunk**LEAD_POWER
+            thinning = replace(found.thinning, hopeless=found.thinning.hopeless / shrunk, lead=lead)
             tighter = replace(design, horizon=narrowed, thinning=thinning)
-            yield _candidate(tighter, board, facts | {"margin": wider}, travel_s / (1 - wider))
+            yield _candidate(tighter, board, facts | {"margin": wider}, travel_s / shrunk**2)
 
 
 def _needs_manoeuvre(setup: Setup) -> bool:
