@@ -56,8 +56,12 @@ def _mpc_lines(facts: dict[str, Any]) -> list[str]:
         reach += f", and aims {facts['margin']:.0%} inside the bounds on {bounded}"
     work = f"A step takes at most {facts['most_operations']:,} float operations"
     if facts["worst_step_s"]:
-        work += f", or {1e3 * facts['worst_step_s']:.3g} ms on the {facts['board']}"
+        work += f", or {_time_text(facts['worst_step_s'])} on the {facts['board']}"
     return [f"{reach}.", f"{work} (rows: {facts['rows']}, pivots: {facts['pivots']})."]
+
+
+def _time_text(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
 
 
 def _lines(facts: dict[str, Any]) -> list[str]:
@@ -73,7 +77,7 @@ def _lines(facts: dict[str, Any]) -> list[str]:
     for name, margin in facts["margins"].items():
         lines.append(
             f"Margins at {name}: gain {margin['gain_low']:.2g} to {margin['gain_high']:.3g} times, "
-            f"phase {margin['phase_deg']:.0f} degrees, delay {margin['delay_s'] * 1e3:.3g} ms, "
+            f"phase {margin['phase_deg']:.0f} degrees, delay {_time_text(margin['delay_s'])}, "
             f"peak sensitivity {margin['peak_sensitivity']:.2f}"
         )
     return lines
