@@ -38,7 +38,7 @@ CONFIGURATION = {
     "myst_heading_anchors": 3,
     "add_module_names": False,
     "autodoc_member_order": "bysource",
-    "python_use_unqualified_type_names": True,
+    "autodoc_typehints": "none",  # NumPy's aliases would be spelt out in full
     "maximum_signature_line_length": 90,
 }
 BOUNDS = {"minimum": "from", "exclusiveMinimum": "over", "maximum": "to", "exclusiveMaximum": "under"}

@@ -198,3 +198,20 @@ def test_an_arm_on_a_spring_is_excited_within_its_limits(tmp_path, kind):
     """)
     with rigloop.connect(tmp_path, "sim:native") as device:
         assert device.run(20, excite=kind).check().log["arm"].std() > 0.1
+
+
+CONSTRAINED = "\ndesign.constraints.heat = [-inf, 62]\ndesign.rate_limits.power = 0.02\n"
+
+
+def test_constraints_make_it_an_mpc_that_keeps_them(tmp_path):
+    (kiln(tmp_path) / "rig.toml").write_text(RIG.format(scale=0.1) + CONSTRAINED)
+    controller = rigloop.tune(tmp_path, "sim:native").controller
+    assert controller.info["design"]["method"] == "mpc"
+    assert np.split(temperatures(controller), 2)[0].max() < 62
+    assert_holds(controller)
+
+
+def test_a_trial_that_breaks_a_rate_limit_fails(tmp_path):
+    (kiln(tmp_path) / "rig.toml").write_text(RIG.format(scale=0.1) + CONSTRAINED)
+    with pytest.raises(CheckError, match="rate limit"):
+        rigloop.tune(tmp_path, "sim:native", method="lqg")

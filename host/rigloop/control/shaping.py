@@ -17,7 +17,7 @@ from rigloop_codegen import ops
 from rigloop_codegen.channels import channels_of
 from rigloop_codegen.errors import CheckError, UserError
 from rigloop_codegen.graph import Graph, rewrite
-from rigloop_codegen.operations import Array
+from rigloop_codegen.operations import Array, Op
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,9 @@ def _loop(trials: Trials, controller: System, middle: Array) -> Dynamics:
     change = ops.input("shaping", len(middle))
     fixed = {each: ops.constant(np.zeros(each.size)) for each in graph.inputs}
     fixed[graph.by_name[CONTROLLER + SETPOINT]] = middle + change
+    # A programme has no derivative. Within its constraints it passes its first rows on as they are.
+    programmes = {node: node.args[0][: node.size] for node in graph.nodes if node.op is Op.QP}
+    graph = graph.rewritten(programmes)
     values = graph.outputs["values"][[trials.task.names.index(name) for name in controller.setpoints]]
     seen = ops.state("last values", middle)
     updates = dict(zip([seen, *graph.states], rewrite([values, *graph.updates.values()], fixed), strict=True))

@@ -63,8 +63,14 @@ class Roads:
     _flashed: System | None = None
 
     def take(self, model: PlantSource | None, controller: System | None) -> Outcome:
+        if self.settings.method is None and (self.task.envelope or self.task.rate_limits):
+            self.settings = self.settings.model_copy(update={"method": "mpc"})
         if model is not None:
             return self._from_equations(load_designable(model, self.settings.parameters), controller)
+        for name in sorted(self.task.envelope.keys() - self.task.channels.keys()):
+            raise UserError(
+                f"[design] constraints names {name!r}, which no sensor reads. Give a --model that has it."
+            )
         if controller:
             return self._from_controller(controller)
         return (is_swing_up(self.task) and self._swing_up()) or self._black_box()

@@ -43,13 +43,13 @@ def tuning_task(rig: Apparatus, settings: Settings, amplitude: float) -> Task:
 
 
 def modelled_sensors(task: Task) -> list[str]:
-    """Those with a goal or a limit. A speed from differences tells nothing that its position does not."""
-    kept = [each for each in task.sensors if each.name in task.goal or each.has_limit]
+    """Those with a goal, a limit or a constraint. A speed from differences tells nothing new."""
+    kept = [each for each in task.sensors if each.name in (*task.goal, *task.envelope) or each.has_limit]
     names = [each.name for each in kept]
     return [
         each.name
         for each in kept
-        if each.name in task.goal or not (each.is_difference and each.rate_of in names)
+        if each.name in (*task.goal, *task.envelope) or not (each.is_difference and each.rate_of in names)
     ]
 
 

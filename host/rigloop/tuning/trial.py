@@ -6,6 +6,7 @@ import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
 
 from rigloop.control.lqg.search import load_on
+from rigloop.loop.envelope import breaches
 from rigloop.loop.task import ranges
 from rigloop.tuning.pulses import noise_of
 from rigloop.tuning.session import LimitError, Session
@@ -67,6 +68,7 @@ def try_out(session: Session, expected_ticks: float) -> Trial:
     start = {}
     times_s: list[float | None] = [None, None]
     chatter = 0.0
+    began = session.tick
     try:
         session.advance(1)
         start = {name: float(session.readings[task.names.index(name)]) for name in task.goal}
@@ -75,6 +77,8 @@ def try_out(session: Session, expected_ticks: float) -> Trial:
             if fault := phase.run():
                 return Trial(start, times_s[0], fault=fault + when)
             times_s[k] = phase.settled_ticks * task.tick_s
+            if not k and (fault := _breach(session, session.tick - began)):  # a load may leave no way
+                return Trial(start, times_s[0], fault=fault)
             chatter = max(chatter, phase.chatter)
             session.add(load_on(phase.holding, task.actuators, RULES.load))
     except LimitError as limit:
@@ -82,6 +86,16 @@ def try_out(session: Session, expected_ticks: float) -> Trial:
     finally:
         session.quieten()
     return Trial(start, times_s[0], times_s[1], chatter)
+
+
+def _breach(session: Session, ticks: int) -> str:
+    """Which constraint or rate limit of `[design]` the last ticks broke, if any."""
+    task = session.task
+    log = session.logs[-1].take(slice(-ticks, None))
+    step_s = (session.device.controller and session.device.controller.dt_s) or task.tick_s
+    runs = {name: values[None] for name, values in log.channels.items()}
+    found = breaches(task, runs, log.time_s, step_s, are_readings=True)
+    return next((cause for cause, excess in found.items() if excess.any()), "")
 
 
 class _Phase:
