@@ -9,6 +9,7 @@ from scipy.signal import cont2discrete, lfilter
 
 import rigloop
 from rigloop import CheckError
+from rigloop.models.ensemble import median_of
 from rigloop.models.wrapping import turn_of
 from rigloop.system.error_bound import ErrorBound
 from rigloop.system.linear import Linear
@@ -177,6 +178,7 @@ def test_a_stage_logged_under_feedback_runs_true_in_open_loop():
     logged = stage(lambda k, position, speed: 40 * (targets[k] - position) - 8 * speed, 4000)
     model = rigloop.fit(logged, "u", "y", "mechanical")
     assert "spring" not in model.info["summary"]
+    assert rigloop.show(model)["linear"]["poles"][1] == pytest.approx([-2, 0], rel=0.1)
     pushes = 2 * steps(1, 1000, 50)
     assert fit_percents(model, stage(lambda k, position, speed: pushes[k], 1000))[1] > 95
 
@@ -204,3 +206,12 @@ def test_auto_finds_the_equations_of_a_cart_and_its_pole(tmp_path):
     model = rigloop.fit(log, "force", "x,theta", budget=3)
     assert model.info["recipe"] == "lagrangian"
     assert rigloop.design(model, tmp_path).info["design"]["monte_carlo"]["success"] > 0.9
+
+
+def test_a_mechanical_model_warms_up_in_an_ensemble():
+    log = table(steps(0), answer([50], [1, 10, 0], steps(0)))
+    members = [rigloop.fit(log, "u", "y", "mechanical"), rigloop.fit(log, "u", "y", "ss", order=2)]
+    later = log[1000:1500]
+    assert rigloop.predict(median_of(members), later, warmup=50)["y"] == pytest.approx(
+        later["y"].to_numpy(), abs=0.02
+    )

@@ -28,6 +28,7 @@ class Insight:
     output_names: list[str]
     state: Array
     inputs: Array
+    sizes: Array  # of the inputs' swings
     outputs: Array
     linear: Linear  # minimal, and free of the dead time
     delay_s: float
@@ -43,6 +44,7 @@ class Insight:
             return None
         model: DynamicModel = system.equations or system
         guess = np.zeros(len(system.inputs))
+        sizes = guess + 1 if system.calibration is None else np.ptp(system.calibration, axis=0) / 2
         if system.kind == "armax" and system.local:
             model = replace(system.local, curve=Curve.straight(len(guess)))
             guess = system.local.holding * system.local.sizes
@@ -53,7 +55,7 @@ class Insight:
             return None
         dynamics = dynamics.measuring(system.output_names)
         state, inputs = dynamics.trim({}, {}, guess)
-        samples, linear = dynamics.linearise(state, inputs).without_dead_time()
+        samples, linear = dynamics.linearise_moving(state, inputs, sizes).without_dead_time()
         if not all(np.isfinite(each).all() for each in (linear.a, linear.b, linear.c, linear.d)):
             return None
         least = linear.reduced(IDLE, MOST_STATES, _sizes(linear.b.T), _sizes(linear.c) ** -1)
@@ -63,7 +65,7 @@ class Insight:
         least_rate = (
             UNSEEN * system.error_bound.edges_hz[0] if system.error_bound else INTEGRATOR / system.dt_s
         )
-        return Insight(model, system.output_names, state, inputs, outputs, linear, delay_s, least_rate)
+        return Insight(model, system.output_names, state, inputs, sizes, outputs, linear, delay_s, least_rate)
 
     def plausible(self, count: int) -> list[Linear]:
         """Others that the logs allow, as `design` draws them, behind the same dead time."""
@@ -75,7 +77,9 @@ class Insight:
         return [self._linearised(dynamics.frozen(each)) for each in values]
 
     def _linearised(self, dynamics: Dynamics) -> Linear:
-        return dynamics.linearise(dynamics.default_state, self.inputs).without_dead_time()[1]
+        return dynamics.linearise_moving(dynamics.default_state, self.inputs, self.sizes).without_dead_time()[
+            1
+        ]
 
     def as_dict(self) -> dict[str, Any]:
         linear = self.linear

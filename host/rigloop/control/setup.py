@@ -63,7 +63,7 @@ class Setup:
         if fault := _trim_fault(dynamics, task, task.goal, goal, holding):
             raise CheckError(fault)
         start = start_of(dynamics, task)
-        linear = dynamics.linearise(goal, holding)
+        linear = dynamics.linearise_moving(goal, holding, np.ptp(ranges(dynamics.inputs), axis=0) / 2)
         return Setup(
             task.sensing(sensors),
             settings,
@@ -108,7 +108,9 @@ class Setup:
 
     @property
     def delay_free_linear(self) -> Linear:
-        return self.delay_free.linearise(self.goal[: len(self.delay_free.states)], self.holding)
+        return self.delay_free.linearise_moving(
+            self.goal[: len(self.delay_free.states)], self.holding, self.authority
+        )
 
     @property
     def all_sensors(self) -> tuple[Channel, ...]:

@@ -76,6 +76,7 @@ class Designable:
     recurrence: Recurrence | None
     unexcited: Mapping[str, tuple[float, float]]  # positions that are known in this range only
     local: LocalModel | None = None
+    noise: tuple[float, ...] = ()  # of each output, in a black box's logs
 
     @property
     def model(self) -> DynamicModel:
@@ -93,13 +94,14 @@ def load_designable(source: PlantSource, rough: Mapping[str, float] | None = Non
         return Designable(
             found.with_parameters(rough or {}) if found.covariance is None else found, None, unexcited
         )
+    noise = found.validation.noise if isinstance(found, System) and found.validation else ()
     if isinstance(found, System) and found.local:
-        return Designable(None, None, {}, found.local)
+        return Designable(None, None, {}, found.local, noise)
     if isinstance(found, System):
         model = Recurrence(
             found.graph, found.inputs, found.outputs, found.dt_s, error_bound=found.error_bound
         )
-        return Designable(None, model, unexcited)
+        return Designable(None, model, unexcited, noise=noise)
     return Designable(found.equations(), None, unexcited)
 
 

@@ -21,6 +21,7 @@ from rigloop_codegen.operations import Array
 from rigloop_codegen.passes.tangents import with_tangents
 
 GOAL_WEIGHT = 1e-3  # in a trim, against being at rest: a goal is typed, and may miss the equilibrium a little
+PUSHES = (0.15, 0.4, 0.8)
 
 Function = Callable[[Node, Node], Node]  # of the state and the inputs
 
@@ -134,8 +135,25 @@ class Dynamics(HasChannels):
         return self._jacobians(self._points(states, inputs))[..., : len(self.states) + len(self.inputs)]
 
     def linearise(self, state: Array, inputs: Array) -> Linear:
-        slopes = self.jacobians(state[None], inputs[None])[0]
-        n = len(state)
+        return self._linear(self.jacobians(state[None], inputs[None])[0])
+
+    def linearise_moving(self, state: Array, inputs: Array, sizes: Array) -> Linear:
+        """A black box with dry friction is stuck at rest, where no input has a slope. Then this is the mean
+        of its forms once it is pushed either way, by a share of `sizes`.
+        """
+        linear = self.linearise(state, inputs)
+        for share in PUSHES if self.origin is Origin.FITTED else ():
+            if linear.is_driven:
+                break
+            states = np.array([state, state])
+            pushes = inputs + share * np.outer([1, -1], sizes)
+            for _ in state:
+                states = self(states, pushes)[0]
+            linear = self._linear(self.jacobians(states, pushes).mean(axis=0))
+        return linear
+
+    def _linear(self, slopes: Array) -> Linear:
+        n = len(self.states)
         return Linear(slopes[:n, :n], slopes[:n, n:], slopes[n:, :n], slopes[n:, n:], self.dt_s)
 
     def trim(

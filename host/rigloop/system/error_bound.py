@@ -13,12 +13,13 @@ from rigloop_codegen.operations import Array
 BANDS = 6
 FEWEST_LINES = 6  # of the spectrum, in the lowest band
 DRAWS = 64
+MOST_SHARE = 3.0
 MODEL_ERROR = "model error"
 
 
 @dataclass(frozen=True, eq=False)
 class ErrorBound:
-    """The plant is the model behind 1 + sum of d[k] band[k](z), with each |d[k]| up to shares[k]."""
+    """The plant is the model behind 1 + sum of d[k] band[k](z). Each 1 + d is within a factor 1 + share."""
 
     edges_hz: Array  # between the bands
     shares: Array
@@ -38,8 +39,21 @@ class ErrorBound:
         for own, wrong in zip(np.split(signal, edges), np.split(error, edges), strict=True):
             systematic = np.maximum(wrong.mean(axis=0) - floor, 0)
             by_chance = 4 * wrong.mean(axis=0) / len(wrong)  # two deviations of a fit to these lines
-            shares.append(np.sqrt((systematic + by_chance) / (own.mean(axis=0) + 1e-300)).max())
-        return ErrorBound(edges / (len(errors) * dt_s), np.minimum(np.nan_to_num(shares, nan=1), 1))
+            power = own.mean(axis=0) + 1e-300
+            shares.append(np.sqrt(systematic / power + np.minimum(by_chance / power, 1)).max())
+        return ErrorBound(edges / (len(errors) * dt_s), np.minimum(np.nan_to_num(shares, nan=1), MOST_SHARE))
+
+    def _draws(self, inputs: int) -> Array:
+        """Independent bands would average out. So the gain is high on one side of some edge and low on the
+        other, which also turns the phase there.
+        """
+        rng = np.random.default_rng(0)
+        bands = np.arange(len(self.shares))[:, None]
+        sides = np.where(bands < rng.integers(len(bands), size=(DRAWS, 1, inputs)), -1, 1)
+        powers = (
+            sides * rng.choice([-1, 1], (DRAWS, 1, inputs)) * np.sqrt(rng.uniform(size=(DRAWS, 1, inputs)))
+        )
+        return np.reshape((1 + self.shares[:, None]) ** powers - 1, (DRAWS, -1))
 
     def around(self, model: Dynamics) -> Dynamics:
         """With d as parameters, at 0. A band is the difference of two lags, which are further states."""
@@ -54,12 +68,11 @@ class ErrorBound:
             bands = ops.concat([lags, u]) - ops.concat([np.zeros(m), lags])
             return ops.concat([model.step(x[:n], u + sums @ (errors * bands)), lags])
 
-        draws = np.random.default_rng(0).uniform(-1, 1, (DRAWS, errors.size)) * np.repeat(self.shares, m)
         return replace(
             model,
             step=step,
             measure=lambda x, u: model.measure(x[:n], u),
             states=(*model.states, *(Channel(f"band {k + 1}") for k in range(len(paces)))),
             default_state=np.append(model.default_state, np.zeros(len(paces))),
-            parameters=Parameters((errors,), draws=draws),
+            parameters=Parameters((errors,), draws=self._draws(m)),
         )

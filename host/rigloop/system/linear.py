@@ -41,6 +41,12 @@ class Linear:
             states[i] = (pushes[i, :, None] + later) / (points - triangle[i, i])
         return np.asarray(np.tensordot(self.c @ basis, states, 1).transpose(2, 0, 1) + self.d)
 
+    @property
+    def is_driven(self) -> bool:
+        """Whether any input reaches any output."""
+        delay_free = self.without_dead_time()[1]
+        return bool(self.d.any() or (delay_free.c @ delay_free.b).any())
+
     def without_dead_time(self) -> tuple[int, "Linear"]:
         """The samples, beyond the usual one, before an input reaches any output, and the model less those."""
         c = self.c

@@ -16,6 +16,7 @@ class Validation:
 
     warmup_rows: int  # that set its state
     half_widths: Mapping[float, tuple[float, ...]] = field(default_factory=dict)  # by level, for each output
+    noise: tuple[float, ...] = ()  # the deviation of each output's readings
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,7 @@ def design(
     claim((output, CONTROLLER), (report, REPORT), inputs=[model, rig, *sources_of(logs)])
     source = load_designable(model, settings.parameters)
     _refuse_extrapolation(source, task, settings)
+    task = _with_logged_noise(task, source, settings)
 
     with threadpool_limits(1), progress_bar("Designing") as progress:
         if logs:
@@ -212,6 +213,18 @@ def linearise(
             f"{dynamics.input_names}."
         )
     return dynamics.linearise(x, u)
+
+
+def _with_logged_noise(task: Task, source: Designable, settings: Settings) -> Task:
+    """For each sensor whose noise `[design]` does not give. What was logged includes the rounding."""
+    logged = {own.name: (own, noise) for own, noise in zip(source.model.outputs, source.noise, strict=False)}
+    sensors = []
+    for sensor in task.sensors:
+        own, noise = logged.get(settings.channels.get(sensor.name, sensor.name), (sensor, 0.0))
+        variance = (noise * match(own, "The model", sensor, "the rig").gain) ** 2 - sensor.quantum**2 / 12
+        is_kept = sensor.name in settings.noise or variance <= sensor.noise**2
+        sensors.append(sensor if is_kept else replace(sensor, noise=variance**0.5))
+    return replace(task, sensors=tuple(sensors))
 
 
 def _refuse_extrapolation(source: Designable, task: Task, settings: Settings) -> None:

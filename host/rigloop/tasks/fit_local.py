@@ -9,6 +9,7 @@ import numpy as np
 from rigloop.models import experiment
 from rigloop.models.data import Data
 from rigloop.models.families import LINEAR
+from rigloop.models.families.statespace import integrates
 from rigloop.models.search import Tournament
 from rigloop.system import System
 from rigloop.tasks.fit_scores import Scored
@@ -22,6 +23,7 @@ MOST_CHANNELS = 3  # of inputs, and of outputs
 LONG_DELAY = 20  # samples, beyond what the other families search
 AS_GOOD = 1.5  # times the best error, plus
 NEGLIGIBLE = 1e-3  # of the outputs' variance
+ROUGH = 0.02  # of that variance
 BIAS = 3e-3  # of the outputs' variance, between two models' free runs
 FAR_BETTER = 10.0
 UNSTABLE_NOTE = "The plant is unstable, so a free run leaves any log. `design` can hold it."
@@ -61,12 +63,15 @@ class LocalRival:
                 f"{MOST_CHANNELS} inputs and outputs, without --band, --decimate or --board. Use --model ss."
             )
         self._has_feedback = is_wanted and experiment.is_under_feedback(data)
-        is_fitted = self._has_feedback or (is_wanted and model not in LINEAR)
+        self._is_possible = is_plain and _suits(data)
         self._fit: Validated | None = None
-        if is_fitted:
-            from rigloop.models.armax.validation import validated  # scipy is slow to import
+        if self._has_feedback or (is_wanted and model not in LINEAR):
+            self._fit = self._validated()
 
-            self._fit = validated(data)
+    def _validated(self) -> "Validated":
+        from rigloop.models.armax.validation import validated  # scipy is slow to import
+
+        return validated(self._data)
 
     @property
     def is_only_answer(self) -> bool:
@@ -95,14 +100,18 @@ class LocalRival:
 
         Feedback flatters linear models as much as others, so it does not explain a far better nonlinear one.
         """
-        fit = self._fit
+        is_rough = scored.error > ROUGH
+        fit = self._fit or (self._validated() if is_rough and self._is_possible else None)
         if not fit:
             return system
         linear = min((c.score for c in tournament.ranking() if c.recipe.kind in LINEAR), default=np.inf)
         if self._has_feedback and not FAR_BETTER * scored.error < linear < np.inf:
             info = {**system.info, "warnings": [*system.info["warnings"], FEEDBACK_NOTE]}
             return replace(system, local=fit.model, info=info)
-        if not fit.horizon and _scored(fit).error < AS_GOOD * scored.error + NEGLIGIBLE:
+        is_as_good = _scored(fit).error < AS_GOOD * scored.error + NEGLIGIBLE
+        # Of an integrating plant, a rough free run has learnt the drift more than the quick answer.
+        drifts = is_rough and fit.is_useful and (fit.horizon or integrates(system))
+        if not fit.is_unstable and (drifts or (is_as_good and not fit.horizon)):
             return replace(system, local=fit.model)
         return system
 

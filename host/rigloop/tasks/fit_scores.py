@@ -6,6 +6,7 @@ import numpy as np
 
 from rigloop.models.families import LINEAR
 from rigloop.models.families.statespace import integrates
+from rigloop.models.noise import noise_of
 from rigloop.models.scores import by_output, error_scores, interval_widths
 from rigloop.models.search import Candidate, Tournament
 from rigloop.system import System
@@ -69,7 +70,13 @@ class Scored:
             "held_out_starts": self.starts[self.starts < PLOTTED_ROWS],
         }
         widths = {float(level): tuple(each) for level, each in intervals.items()}
-        return replace(system, info=info, arrays=arrays, validation=Validation(warmup_rows * stride, widths))
+        noise = (
+            np.minimum(noise_of(self.errors), noise_of(self.measured))
+            if len(self.errors) > 8
+            else np.empty(0)
+        )
+        validation = Validation(warmup_rows * stride, widths, tuple(noise.tolist()))
+        return replace(system, info=info, arrays=arrays, validation=validation)
 
 
 def held_out(tournament: Tournament, candidate: Candidate) -> Scored:

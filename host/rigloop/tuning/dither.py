@@ -6,7 +6,8 @@ import numpy as np
 
 from rigloop.control.lqg.law import Plant
 from rigloop.loop.task import Task, ranges
-from rigloop.tuning.pulses import noise_of, with_noise
+from rigloop.models.noise import noise_of
+from rigloop.tuning.pulses import with_noise
 from rigloop.tuning.session import Session
 from rigloop_codegen.operations import Array
 

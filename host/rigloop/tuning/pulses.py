@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rigloop.loop.task import Task, ranges
+from rigloop.models.noise import noise_of
 from rigloop.tuning.hover import Hover
 from rigloop.tuning.session import Session
 from rigloop_codegen.errors import CheckError
@@ -41,13 +42,6 @@ GROWTH = Growth()
 class Contact:
     noise: list[float]  # each sensor's deviation
     ticks: int  # of the longest pulse that was needed
-
-
-def noise_of(readings: Array) -> Array:
-    """From fourth differences, whose variance is 70 times that of white noise."""
-    differences = np.abs(np.diff(readings, 4, axis=0))
-    typical = np.minimum(differences, 4 * np.quantile(differences, 0.7, axis=0))
-    return np.asarray(np.sqrt(np.mean(typical**2, axis=0) / 70))
 
 
 def with_noise(task: Task, deviations: Iterable[float]) -> Task:

@@ -8,7 +8,7 @@ from scipy.ndimage import median_filter, uniform_filter1d
 from rigloop.control.lqg.search import load_on
 from rigloop.loop.envelope import breaches
 from rigloop.loop.task import ranges
-from rigloop.tuning.pulses import noise_of
+from rigloop.models.noise import noise_of
 from rigloop.tuning.session import LimitError, Session
 from rigloop_codegen.operations import Array
 

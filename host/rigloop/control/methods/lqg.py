@@ -13,6 +13,7 @@ from rigloop.control.lqg.search import Demands, Found, search
 from rigloop.control.setup import Setup
 from rigloop.system.dynamics import Origin
 from rigloop.system.local import Curve, LocalModel
+from rigloop_codegen.errors import CheckError
 
 MOST_TAPS = 16  # of the delay, beyond which the controller steps every few ticks
 UNSTABLE_PEAK = 1.9
@@ -52,6 +53,10 @@ def candidate_of(found: Found) -> Candidate:
 def plant_of(setup: Setup) -> Plant:
     """A local model keeps its curve. Any other is linearised at the goal, and a black box reduced."""
     linear = setup.delay_free_linear
+    if not linear.is_driven:
+        raise CheckError(
+            "No actuator moves the model at the goal. Record a log that goes there, and fit again."
+        )
     delay = setup.delay
     if setup.dynamics.origin is Origin.FITTED and not setup.curve:
         whole, linear = setup.linear.without_dead_time()

@@ -16,7 +16,7 @@ import numpy as np
 
 from rigloop.models.data import Data, Scale
 from rigloop.models.families.common import as_system, default, input_history, window_text
-from rigloop.models.families.statespace import MOST_ROWS, POSITION, START_ROWS
+from rigloop.models.families.statespace import MOST_ROWS, POSITION, START_ROWS, misfit_of
 from rigloop.models.settings import Settings
 from rigloop.models.training import Effort, Problem, Solution, solve
 from rigloop.system import System
@@ -67,7 +67,8 @@ def fit_mechanical(data: Data, settings: Settings, effort: Effort) -> System:
     start = solution.starts[0] * data.starts_at_rest
     places = spans([solution.graph.by_name[name] for name in mass.hidden])
     graph = solution.graph.with_values({name: start[place] for name, place in places.items()})
-    return as_system(data, "mechanical", graph, mass.summary, solution, estimated=mass.hidden)
+    misfit = misfit_of(problem, solution, data)
+    return as_system(data, "mechanical", graph, mass.summary, solution, estimated=mass.hidden, misfit=misfit)
 
 
 @dataclass(frozen=True)

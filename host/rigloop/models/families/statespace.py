@@ -204,7 +204,7 @@ def _refined(
     summary.append(
         f"[change of x, {'change of ' * bool(settings.integrate)}scaled outputs] = M z + b{learnt}"
     )
-    misfit = _misfit(problem, solution, data)
+    misfit = misfit_of(problem, solution, data)
     firsts = [i for i, (_, rows) in enumerate(problem.segments) if rows.start == 0]
     start = solution.starts[firsts].mean(axis=0) * (data.starts_at_rest and data.rows <= MOST_ROWS)
     graph = solution.graph.with_values(
@@ -214,8 +214,8 @@ def _refined(
     return system, solution.losses[-1]
 
 
-def _misfit(problem: Problem, solution: Solution, data: Data) -> Graph:
-    """What a warm-up minimises: the errors over their usual size, and the first state over its own."""
+def misfit_of(problem: Problem, solution: Solution, data: Data) -> Graph:
+    """What a warm-up minimises: the errors over their usual size, and a white first state over its own."""
     starts = problem.starts.copy()
     starts[:, problem.estimated] = solution.starts
     residuals = problem.residuals(solution.graph.parameter_values, starts)
@@ -223,5 +223,5 @@ def _misfit(problem: Problem, solution: Solution, data: Data) -> Graph:
     noise = np.sqrt(solution.losses[-1] * min(correlation_rows(residuals), data.warmup_rows)) + 1e-9
     measured, first = ops.input("measured", len(data.outputs)), ops.state("is first", 1)
     errors = (graph.outputs["outputs"] - measured) * (data.output_scale.gain / noise)
-    prior = first * graph.by_name[STATE] / START_SPREAD
+    prior = first * graph.by_name.get(STATE, 0) / START_SPREAD
     return Graph([*graph.inputs, measured], {"errors": errors, "prior": prior}, {**graph.updates, first: 0})
