@@ -164,7 +164,7 @@ def main(which: str, *seeds: str) -> None:
         for name in seeds or rigs:
             print(on_uno(name, rigs[name]), flush=True)
         return
-    runs = [(name, seed) for name in rigs for seed in map(int, seeds or range(20, 25))]
+    runs = [(name, seed) for name in rigs for seed in map(int, seeds or range(40, 45))]
     results = Parallel(-1)(delayed(case)(rigs[name], seed) for name, seed in runs)
     print("| rig | exit 0 | passed | settling | Ziegler-Nichols | best rule | rig time | tripped | CPU [s] |")
     print("|---" * 9 + "|")

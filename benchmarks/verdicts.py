@@ -117,7 +117,7 @@ def case(seed: int, model: str) -> tuple[str, bool, float, bool]:
     return kind, is_rich, controller.info["design"]["monte_carlo"]["success"], bool(works)
 
 
-def main(first_seed: int = 1000, count: int = 200, model: str = "auto") -> None:
+def main(first_seed: int = 2000, count: int = 200, model: str = "auto") -> None:
     cases = Parallel(-1)(delayed(case)(seed, model) for seed in range(first_seed, first_seed + count))
     print("| plants | rated 90 % or more | of those, work | well excited | of those, rated and work |")
     print("|---|---|---|---|---|")

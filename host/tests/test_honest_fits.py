@@ -157,7 +157,7 @@ def test_a_poor_fit_lowers_the_verdict(tmp_path):
 def test_a_network_is_not_trusted_far_beyond_its_log(tmp_path):
     (tmp_path / "rig.toml").write_text(RIG + "goal.y = 4.0")
     u = 0.3 * steps(0)
-    model = rigloop.fit(table(u, answer([60], [1, 14, 40], u)), "u", "y", "narx", degree=2)
+    model = rigloop.fit(table(u, answer([60], [1, 14, 40], u)), "u", "y", "nlss", order=2, iterations=5)
     with pytest.raises(CheckError, match="too little excited"):
         rigloop.design(model, tmp_path)
 
