@@ -14,6 +14,7 @@ from rigloop.logs import Log
 from rigloop.loop.task import Task, ranges
 from rigloop.system.local import LocalModel
 from rigloop.tuning.dither import Dither
+from rigloop.tuning.handover import Handover
 from rigloop.tuning.local_fit import LocalFit
 from rigloop.tuning.obstacles import refuse_coarse_sensor, refuse_saturation, refuse_slow_tick
 from rigloop.tuning.pulses import Contact, Pulser, with_noise
@@ -41,7 +42,6 @@ class Plan:
     alarming: float = 0.7  # share of the way to a limit
     most_holding: float = 0.75  # share of full drive
     glide: float = 0.75  # by which a set-point's way home shrinks in half a limit's look-ahead
-    followed_steps: int = 400
     slowest: float = 60.0  # times the longest pulse; a design that expects more has a poor model
     returning: float = 3.0
     returned: float = 0.1  # share of the way to the goal
@@ -70,7 +70,7 @@ class BlackBox:
         self._rng = np.random.default_rng(seed)
         self._seed = seed
         self._fit: LocalFit | None = None
-        self._edition = 0
+        self._handover = Handover(session, firmware)
         self._rounds = 0
         self._near_ticks = 0
         self._demands = Demands()
@@ -89,7 +89,7 @@ class BlackBox:
         """Until a trial passes, or there have been enough. After a stop at a limit, it starts again."""
         session = self.session
         while session.diary.trips < PLAN.most_trips:
-            self._idle()
+            self._handover.idle()
             try:
                 if self._fit:
                     self.found = self._think(PLAN.cautious)
@@ -171,7 +171,7 @@ class BlackBox:
             )
             began = session.tick
             dither = Dither(session, self.found.law.plant, ticks, self._rng)
-            self._install(self.found)
+            self._handover.install(self.found)
             session.aim(self.task.goal)
             self._is_alarmed = False
             session.watch = partial(self._supervise, dither)
@@ -221,9 +221,9 @@ class BlackBox:
             self.session.quieten()
             self.session.aim(self.task.goal)
             if self._steady and self._steady is not self.found:
-                self._install(self._steady)
+                self._handover.install(self._steady)
             elif not self._steady:
-                self._idle()
+                self._handover.idle()
 
     def _try(self) -> None:
         session = self.session
@@ -232,7 +232,7 @@ class BlackBox:
             ticks = self._ticks(self.found)
             session.diary.notify(f"Trial {len(self.trials) + 1}: about {6 * ticks * self.task.tick_s:.3g} s.")
             self._return()
-            self._install(self.found, is_start=True)
+            self._handover.install(self.found, is_start=True)
             session.aim(self.task.goal)
             trips = session.diary.trips
             trial = try_out(session, ticks)
@@ -259,7 +259,7 @@ class BlackBox:
         task = self.task
         assert self.found
         session.quieten()
-        self._install(self.found)
+        self._handover.install(self.found)
         start = task.vector(task.start)
         away = session.readings - start
         ticks = self._ticks(self.found)
@@ -282,32 +282,6 @@ class BlackBox:
             return
         session.advance(PLAN.returning * ticks, is_back)
         session.advance(ticks / 3)
-
-    def _idle(self) -> None:
-        self._write(self._firmware.idle)
-
-    def _install(self, found: Found, *, is_start: bool = False) -> None:
-        """The law takes over where its observer would be by now, or else starts as at power-up."""
-        session = self.session
-        plant = found.law.plant
-        stride = round(plant.model.dt_s / self.task.tick_s)
-        session.advance(max(2 * stride - session.tick, 0))
-        if is_start:
-            z = plant.at_rest @ np.append((session.readings - plant.goal) / plant.tolerances, 1)
-            drives = np.zeros(len(plant.low))
-        else:
-            steps = min(
-                round(3 * found.settling_steps) + plant.taps, PLAN.followed_steps, session.tick // stride - 1
-            )
-            readings, commands = session.recent(max(steps, 1) * stride)
-            commands = commands[len(commands) % stride :].reshape(-1, stride, commands.shape[1]).mean(axis=1)
-            z = found.law.follow(readings[len(readings) % stride :: stride], commands)
-            drives = plant.model.curve(commands[-plant.taps :] / plant.model.sizes).mean(axis=0)
-        self._write(self._firmware.tunables(found.law, z, drives, session.readings))
-
-    def _write(self, tunables: dict[str, Array]) -> None:
-        self._edition += 1
-        self.session.device.set_tunables(tunables | {"edition": self._edition})
 
 
 def _searched(plant: Plant, demands: Demands, seed: int, before: Found | None) -> Found:
