@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 from rigloop.link.framing import FrameReader, encode_frame
 from rigloop.link.port import LinkError, Port
 from rigloop_codegen.errors import CheckError
+from rigloop_kernels.samples import take_samples
 from rigloop_proto import CHUNK_BYTES, MAX_COMMAND_FRAME_BYTES, PROTOCOL_HASH, messages
 
 BOOT_S = 2.5  # a bootloader takes bytes as its own commands, so none are sent while one may be running
@@ -85,14 +86,11 @@ class Agent:
         while data and (more := self.port.read(0)):
             data += more
         frames = self.reader.feed(data)
-        for frame in frames:
+        for frame in take_samples(frames, self.samples):
             try:
                 event = messages.ToHost.FromString(frame)
             except DecodeError:
                 self.reader.dropped += 1
-                continue
-            if values := (sample := event.sample).values[:]:  # by far the commonest event
-                self.samples.append((sample.tick, values))
                 continue
             match event.WhichOneof("event"):
                 case "reply":

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rigloop.link.levers import CAUTION, Axis, Lever
-from rigloop.link.run import Commands, NoResponseError, row_ticks
+from rigloop.link.run import DRIVE_VALUES, Commands, NoResponseError, row_ticks
 from rigloop.link.waveforms import WAVEFORMS, Band
 from rigloop.rig import Rig
 from rigloop_codegen.channels import Channel
@@ -85,17 +85,20 @@ class Exciter:
     def __init__(
         self, excitation: Excitation, rig: Rig, sensors: Sequence[Channel], seconds: float, controlled: bool
     ) -> None:
-        self._signal = excitation.signal(rig, seconds)
-        self._rms = np.sqrt(np.mean(self._signal**2, axis=0)).tolist()
+        signal = excitation.signal(rig, seconds)
+        self._rms = np.sqrt(np.mean(signal**2, axis=0)).tolist()
+        self._rows = len(signal)
+        self._columns = list(np.pad(signal, [(0, DRIVE_VALUES), (0, 0)], "wrap").T)
         self._amplitude = excitation.amplitude or (AMPLITUDE_BESIDE_CONTROLLER if controlled else AMPLITUDE)
         self._levers = [Lever.of(each, self._amplitude, controlled) for each in rig.actuator_channels]
-        self._axes = [Axis(each, 1 + i) for i, each in enumerate(sensors) if each.is_bounded]
+        is_two_way = any(lever.is_two_way for lever in self._levers)
+        home = 0.0 if is_two_way else None  # nothing pulls a one-way rig to the middle
+        self._axes = [Axis(each, 1 + i, home) for i, each in enumerate(sensors) if each.is_bounded]
         probed = [lever for lever in self._levers if lever.is_two_way and self._axes and not controlled]
         counting = {name for name, sensor in rig.sensors.items() if sensor.zeroed_by and probed}
         self._unmoved = [axis for axis in self._axes if axis.channel.name in counting]
         self._first: list[float] | None = None
         self._blind_s = max(CAUTION.blind_s * len(probed), CAUTION.blind_ticks * rig.dt_s)
-        self._is_one_way = not any(lever.is_two_way for lever in self._levers)
         self._time_s = self._elapsed_s = 0.0
         self._script = self._excite(probed)
         if not probed:
@@ -105,18 +108,18 @@ class Exciter:
         if len(recent) == 2 and recent[1][0] > self._time_s:
             self._observe(*recent)
             next(self._script)
-        first = ticks.start // ticks.step
-        columns = self._signal.take(np.arange(first, first + len(ticks)), axis=0, mode="wrap").T.tolist()
-        commands = map(Lever.commands, self._levers, columns)
-        return [value for row in zip(*commands, strict=True) for value in row]
+        first = ticks.start // ticks.step % self._rows
+        count = len(self._levers)
+        values = [0.0] * (count * len(ticks))
+        for i, lever in enumerate(self._levers):
+            values[i::count] = lever.commands(self._columns[i][first : first + len(ticks)].tolist())
+        return values
 
     def _observe(self, before: list[float], now: list[float]) -> None:
         self._elapsed_s = now[0] - self._time_s
         self._time_s = now[0]
         for axis in self._axes:
             axis.follow(before, now)
-            if self._is_one_way and axis.home is None:  # nothing pulls such a rig to the middle
-                axis.home = axis.position
         if self._unmoved:
             if self._first is None:
                 self._first = before
@@ -132,7 +135,7 @@ class Exciter:
             lever.level = min(self._amplitude, gentle)
         while True:
             yield
-            reach = max((axis.reach for axis in self._axes), default=0.0)
+            reach = max([axis.reach for axis in self._axes] or [0.0])
             pace = CAUTION.growth_per_s * (reach < CAUTION.roomy) - CAUTION.decay_per_s * (
                 reach > CAUTION.crowded
             )

@@ -4,7 +4,8 @@ from binascii import crc_hqx
 
 from cobs import cobs
 
-MAX_FRAME_BYTES = 1024
+from rigloop_kernels.frames import MAX_FRAME_BYTES, unpack
+
 DELIMITER = b"\0"
 
 
@@ -26,16 +27,7 @@ class FrameReader:
         self._partial = b""
 
     def feed(self, data: bytes) -> list[bytes]:
-        *frames, partial = (self._partial + data).split(DELIMITER)
+        messages, dropped, partial = unpack(self._partial + data)
         self._partial = partial[: MAX_FRAME_BYTES + 1]  # enough to know later that it was too long
-        messages = []
-        for frame in filter(None, frames):
-            try:
-                body = cobs.decode(frame) if len(frame) <= MAX_FRAME_BYTES else b""
-            except cobs.DecodeError:
-                body = b""
-            if len(body) >= 2 and not crc16(body):
-                messages.append(body[:-2])
-            else:
-                self.dropped += 1
+        self.dropped += dropped
         return messages

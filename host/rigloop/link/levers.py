@@ -1,7 +1,6 @@
 """An actuator and the sensor that it moves, with the weak feedback that keeps an excitation centred."""
 
 import math
-from collections import deque
 from dataclasses import dataclass, field
 
 from rigloop_codegen.channels import Channel
@@ -40,21 +39,25 @@ class Axis:
 
     channel: Channel
     column: int
-    home: float | None = None  # the position from which room is counted, if not from the middle
+    home: float | None = 0.0  # the position from which room is counted; None for the first that is seen
     position: float = 0.0
     speed: float = 0.0
+    reach: float = 0.0  # 0 at home, and 1 at a limit
 
     def follow(self, before: list[float], now: list[float]) -> None:
         half_range = (self.channel.high - self.channel.low) / 2
         self.position = (now[self.column] - self.channel.low) / half_range - 1
         self.speed = (now[self.column] - before[self.column]) / half_range / (now[0] - before[0])
+        if self.home is None:
+            self.home = self.position
+        way = self.position - self.home
+        self.reach = max(_share(way, self.home), _share(way + CAUTION.horizon_s * self.speed, self.home))
 
-    @property
-    def reach(self) -> float:
-        """0 at home, and 1 at a limit."""
-        home = self.home or 0.0
-        ways = (self.position - home, self.position + CAUTION.horizon_s * self.speed - home)
-        return max(abs(way) / max(1 - math.copysign(1, way) * home, 1e-9) for way in ways)
+
+def _share(way: float, home: float) -> float:
+    """Of the room that there is from home in that direction."""
+    room = 1 - home if way > 0 else 1 + home
+    return abs(way) / (room if room > 1e-9 else 1e-9)
 
 
 @dataclass
@@ -73,7 +76,9 @@ class Lever:
     axis: Axis | None = None
     gain: float = 0.0
     _signal: float = 0.0
-    _recent: deque[tuple[float, float, float]] = field(default_factory=deque)  # speed, feedback, command
+    _speeds: list[float] = field(default_factory=list)  # of the last moments, as are the next two
+    _feedbacks: list[float] = field(default_factory=list)
+    _commands: list[float] = field(default_factory=list)
 
     @staticmethod
     def of(actuator: Channel, amplitude: float, is_added: bool) -> "Lever":
@@ -95,7 +100,9 @@ class Lever:
         base = self.steady + self.level * middle
         swing = self.level * (1 - abs(middle))
         self._signal = swing * signal[-1] if signal else self._signal
-        return [self.idle + self.size * min(max(base + swing * each, self.low), self.high) for each in signal]
+        low, high = self.low, self.high
+        wanted = [base + swing * each for each in signal]
+        return [self.idle + self.size * (low if x < low else high if x > high else x) for x in wanted]
 
     def centre(self) -> None:
         """A PD law that gives the axis the poles s^2 + 1.5 omega s + omega^2."""
@@ -108,13 +115,15 @@ class Lever:
         """Behind a spring, a sensor answers a short pulse little and a resonance much. The gain follows."""
         if not self.axis:
             return
-        self._recent.append((self.axis.speed, self.steady, abs(self.steady + self._signal)))
-        while len(self._recent) > max(CAUTION.ringing_s / elapsed_s, 2):
-            self._recent.popleft()
-        speeds, feedbacks, commands = zip(*self._recent, strict=True)
-        if min(max(feedbacks), -min(feedbacks)) > CAUTION.ringing:
+        speeds, feedbacks, commands = self._speeds, self._feedbacks, self._commands
+        speeds.append(self.axis.speed)
+        feedbacks.append(self.steady)
+        commands.append(abs(self.steady + self._signal))
+        stale = slice(-max(int(CAUTION.ringing_s / elapsed_s), 2))
+        del speeds[stale], feedbacks[stale], commands[stale]
+        if max(feedbacks) > CAUTION.ringing and min(feedbacks) < -CAUTION.ringing:
             factor = (max(speeds) - min(speeds)) / (sum(commands) * elapsed_s * abs(self.gain))
             if factor > CAUTION.surprise:
                 self.gain *= factor
                 self.level /= factor
-                self._recent.clear()
+                del speeds[:], feedbacks[:], commands[:]

@@ -2,7 +2,7 @@
 
 import csv
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ from rigloop.logs.write import LOST_BEFORE, guarded
 from rigloop_codegen.channels import Channel
 from rigloop_codegen.errors import CheckError, UserError
 from rigloop_codegen.operations import Array
+from rigloop_kernels.samples import csv_lines, make_rows
 
 GOOD_ENDS = ("finished", "stopped", "switch", "untethered")
 ENDINGS = {
@@ -79,7 +80,6 @@ class Recorder:
         self._values = array("d")
         self._stream = stream
         self._keeps_rows = keeps_rows
-        self._format = "%.10g" + ",%.9g" * len(channels) + ",%d\n"
         self._path = check_new_log(path) if path else None
         self._file = None
         if self._path:
@@ -88,27 +88,24 @@ class Recorder:
             csv.writer(self._file, lineterminator="\n").writerow(
                 ["time", *(guarded(c.name) for c in self.channels)]
             )
+            self._file.flush()  # the rows go straight to its buffer
 
-    def add(self, samples: Iterable[tuple[int, list[float]]]) -> None:
-        numbers: list[float] = []
-        width, every, rate_hz, next_tick = 1 + len(self.channels), self.every, self.rate_hz, self.next_tick
-        for tick, values in samples:
-            ahead = (tick - next_tick) % 2**32
-            if ahead < 2**31 and len(values) == width - 2:
-                numbers += ((next_tick + ahead) / rate_hz, *values, ahead // every)
-                next_tick += ahead + every
-        if not numbers:
+    def add(self, samples: list[tuple[int, list[float]]]) -> None:
+        channels = len(self.channels) - 1
+        rows, self.next_tick, lost = make_rows(samples, channels, self.next_tick, self.every, self.rate_hz)
+        if not rows:
             return
         is_first = not self._values
-        self._values.fromlist(numbers)
-        self.lost, self.next_tick = self.lost + int(sum(numbers[width - 1 :: width])), next_tick
+        self._values.frombytes(rows)
+        self.lost += lost
+        width = channels + 2
         last = self._values[-2 * width :].tolist()
         self.recent = [last[:width], last[width:]] if len(last) > width else [last]
         if self._file:
-            self._file.write(self._format * (len(numbers) // width) % tuple(numbers))
-            self._file.flush()
+            self._file.buffer.write(csv_lines(rows, channels))
+            self._file.buffer.flush()
         if self._stream and self._stream.subscriptions:
-            self._stream.publish(Batch(self.channels, np.reshape(numbers, (-1, width)), is_first))
+            self._stream.publish(Batch(self.channels, np.frombuffer(rows).reshape(-1, width), is_first))
         if not self._keeps_rows:
             del self._values[: -2 * width]
 

@@ -76,7 +76,7 @@ class Run:
 
     @property
     def is_arming(self) -> bool:
-        return self.is_active and self.agent.state == messages.STATE_ARMING
+        return self.agent.state == messages.STATE_ARMING and self.is_active
 
     @property
     def time_s(self) -> float:
@@ -98,11 +98,11 @@ class Run:
         try:
             while self.is_active and (left_s := deadline_s - port.now_s()) > 1e-9:
                 self._speak()
-                if not self.is_arming:
+                if not (is_arming := self.is_arming):
                     if until_armed:
                         return
                     port.sleep(min(self._stride_s, left_s, self._until_setpoint_s()))
-                self.agent.receive(min(self._heartbeat_s, left_s) if self.is_arming else 0)
+                self.agent.receive(min(self._heartbeat_s, left_s) if is_arming else 0)
                 self._record()
                 self._follow_setpoints()
                 self.on_turn()

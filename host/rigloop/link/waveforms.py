@@ -21,10 +21,16 @@ def multisine(time_s: Array, band: Band, rng: np.random.Generator) -> Array:
     """Lines spread evenly in log frequency, with the random phases that give the most power."""
     omegas = math.tau * np.geomspace(*band, MULTISINE_LINES) * rng.uniform(0.97, 1.03, MULTISINE_LINES)
     draws = rng.uniform(0, math.tau, (MULTISINE_DRAWS, MULTISINE_LINES))
-    angles = np.outer(omegas, time_s[:CREST_FACTOR_SAMPLES])
-    peaks = np.abs(np.cos(draws) @ np.sin(angles) + np.sin(draws) @ np.cos(angles)).max(axis=1)
-    lines = zip(omegas, draws[peaks.argmin()], strict=True)
-    return np.asarray(sum(np.sin(omega * time_s + phase) for omega, phase in lines))
+    peaks = [np.abs(_sines(time_s[:CREST_FACTOR_SAMPLES], omegas, phases)).max() for phases in draws]
+    return _sines(time_s, omegas, draws[np.argmin(peaks)])
+
+
+def _sines(time_s: Array, omegas: Array, phases: Array) -> Array:
+    """The sum of sin(omega t + phase) at even times. sin(a + b) makes a matrix product of it."""
+    block = math.isqrt(len(time_s))
+    starts = np.outer(time_s[::block], omegas) + phases
+    within = np.outer(omegas, time_s[:block] - time_s[0])
+    return np.ravel(np.sin(starts) @ np.cos(within) + np.cos(starts) @ np.sin(within))[: len(time_s)]
 
 
 def chirp(time_s: Array, band: Band, rng: np.random.Generator) -> Array:

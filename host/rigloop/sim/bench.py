@@ -1,7 +1,12 @@
 """The memory that the host shares with an emulator. `emulator/bench.h` says what each field means."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from ctypes import Structure, c_double, c_uint8, c_uint32
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
 
 from rigloop.boards.build import Image
 from rigloop.parts import Kind, Wire
@@ -41,6 +46,15 @@ class Bench(Structure):
                 self.registers[wire.a][wire.b] = wire.c
 
 
+@cache
+def calm_ranges(state: int, tx_bytes: int) -> NDArray[np.uint32]:
+    """The offset, lowest and highest value of the words by which a board would call for attention."""
+    rows = [(field.offset, 0, 0) for field in (Bench.reset_cause, Bench.crashed, Bench.outrun)]
+    return np.array(
+        [*rows, (Bench.state.offset, state, state), (Bench.tx_length.offset, 0, tx_bytes)], np.uint32
+    )
+
+
 class Emulator(ABC):
     """A board that runs an image."""
 
@@ -52,6 +66,10 @@ class Emulator(ABC):
     @abstractmethod
     def step(self) -> None:
         """Runs for `bench.step_us`."""
+
+    def quick_step(self) -> Callable[[], None] | int:
+        """For steps without a reset: `step`, or the address of a C function of the bench that does as much."""
+        return self.step
 
     def reset(self, cause: int = messages.REASON_POWER_ON) -> None:
         """Takes effect with the next step."""

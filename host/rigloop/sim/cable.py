@@ -34,7 +34,7 @@ class Cable:
         self.to_device += to_device
 
     def from_host(self, data: bytes) -> None:
-        passed = data[: int(min(self._left, len(data)))]
+        passed = data if len(data) <= self._left else data[: int(self._left)]
         self._left -= len(passed)
         self.to_device += self._damaged(passed) if self._damage else passed
 

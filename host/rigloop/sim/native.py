@@ -22,6 +22,7 @@ class _Library:
         self.close = finalize(self, _unload, library._handle, folder)
         self.step = library.rl_virtual_step
         self.step.restype = None
+        self.step_address = ctypes.cast(self.step, ctypes.c_void_p).value or 0
         library.rl_virtual_kept.restype = ctypes.c_void_p
         size = ctypes.c_uint32()
         self.kept = library.rl_virtual_kept(ctypes.byref(size))
@@ -55,6 +56,10 @@ class NativeEmulator(Emulator):
                 before.close()
         assert self._library, "the board is closed"
         self._library.step(self._pointer)
+
+    def quick_step(self) -> int:
+        assert self._library, "the board is closed"
+        return self._library.step_address
 
     def close(self) -> None:
         if self._library:

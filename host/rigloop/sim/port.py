@@ -12,6 +12,7 @@ from rigloop.sim.pacer import Pacer
 from rigloop_codegen.errors import CheckError, UserError
 
 RX_BYTES, TX_BYTES = Bench.rx.size, Bench.tx.size
+TX_HELD_BYTES = TX_BYTES // 2  # that may wait in the bench, before they are put on the cable
 MOST_LAG_S = 0.1  # that a paced simulation makes up
 NEEDS_SIMAVR = "The AVR emulator needs Linux, WSL or macOS, with simavr. Use --port sim:native here."
 
@@ -58,16 +59,16 @@ class EmulatedPort(Port):
 
     def sleep(self, seconds: float) -> None:
         end_us = self._now_us + 1e6 * seconds - 0.5
-        self._step()
+        self._advance(end_us, TX_HELD_BYTES)
         while self._now_us < end_us:
-            self._step()
+            self._advance(end_us, TX_HELD_BYTES)
         self._collect()
         self._keep_pace()
 
     def read(self, timeout_s: float) -> bytes:
         end_us = self._now_us + 1e6 * timeout_s
         while not self.cable.to_host and self._now_us < end_us:
-            self._step()
+            self._advance(self._now_us if self._pacer else end_us, 0)
             self._collect()
             self._keep_pace()
         return self.cable.take()
@@ -92,7 +93,8 @@ class EmulatedPort(Port):
         if self._pacer:
             self._pacer.wait_for(self.now_s())
 
-    def _step(self) -> None:
+    def _advance(self, end_us: float, tx_bytes: int) -> None:
+        """By a step. More may follow, until `end_us` or until the board has sent more than `tx_bytes`."""
         self._run_board()
         self._now_us += self.bench.elapsed_us
 
@@ -107,7 +109,11 @@ class EmulatedPort(Port):
             bench.rx_length += len(data)
             del waiting[: len(data)]
         self.emulator.step()
-        if bench.tx_length > TX_BYTES // 2:
+        self._check_board()
+
+    def _check_board(self) -> None:
+        bench = self.bench
+        if bench.tx_length > TX_HELD_BYTES:
             self._collect()
         if bench.crashed:
             self.emulator.image.check_fit(bench.stack_bytes)

@@ -1,8 +1,10 @@
 """A simulated device: an emulated board, its plant, and the person who handles the rig."""
 
+import ctypes
 import heapq
 import math
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from rigloop.boards.program import Program
 from rigloop.parts import Kind
-from rigloop.sim.bench import ABSENT, HUNG, PRESENT, Emulator
+from rigloop.sim.bench import ABSENT, HUNG, PRESENT, Emulator, calm_ranges
 from rigloop.sim.harness import RigHarness
 from rigloop.sim.port import EmulatedPort
 from rigloop.system.motion import DynamicModel
@@ -19,6 +21,7 @@ from rigloop_codegen.channels import Channel
 from rigloop_codegen.errors import CheckError, UserError, suggest
 from rigloop_codegen.graph import spans
 from rigloop_codegen.operations import Array
+from rigloop_kernels.lockstep import Lockstep
 from rigloop_proto import messages
 
 AVR_STEP_US, STEPPER_STEP_US = 1000, 2000
@@ -26,6 +29,7 @@ HAND_COUNTS_PER_S = 20_000
 MAX_COUNTS_A_TICK = 32_767  # that the driver can follow
 MAX_AVR_COUNTS_PER_S = 1_000_000  # an edge every 16 cycles, far beyond what its interrupts can count
 NOISE_ROWS = 1024
+LONGEST_COAST = 1000  # steps, after which other threads get their turn
 BOOTLOADER_S = 1.4
 HOMING_S = 2.0
 RUNNING, ARMING = messages.STATE_RUNNING, messages.STATE_ARMING
@@ -66,7 +70,7 @@ class SimulatedRig(EmulatedPort):
         super().__init__(emulator, step_us, seed)
         self.rig, self.hands_off = program.rig, False
         self._step_us, self.step_s = step_us, step_us / 1e6
-        self._starts, self._noises = np.random.default_rng(seed).spawn(2)
+        self._starts, noises = np.random.default_rng(seed).spawn(2)
         self._motion = plant.motion(self.step_s)
         self._harness = RigHarness(program, self._motion, self.step_s)
         harness, bench = self._harness, self.bench
@@ -76,13 +80,23 @@ class SimulatedRig(EmulatedPort):
             stepper: stepper.tape.graph.parameter_values for stepper in (self._drive, self._sense)
         }
         self._from_board = np.ctypeslib.as_array(bench.outputs)[: len(harness.from_board)]
-        self._sensed, self._driven = np.zeros(harness.sense.input_size), np.zeros(harness.drive.output_size)
-        ends = np.cumsum([len(self._motion.outputs), len(harness.noises)])
-        self._plant_inputs, self._drives = np.split(self._driven, [len(self._motion.inputs)])
-        self._outputs, self._noise, self._registers = np.split(self._sensed, ends)
         self._to_board = np.ctypeslib.as_array(bench.inputs)[: harness.sense.output_size]
-        self._noise_rows = self._draw_noise()
-        self._has_registers = any(wire.kind is Kind.I2C_BYTE for wire in harness.from_board)
+        driven = np.zeros(harness.drive.output_size)
+        sensed = np.zeros(harness.sense.input_size)
+        self._drives = driven[len(self._motion.inputs) :]
+        self._outputs = sensed[: len(self._motion.outputs)]
+        self._lockstep = Lockstep(
+            self._drive.step,
+            self._motion.advance,
+            self._sense.step,
+            partial(noises.standard_normal, (NOISE_ROWS, len(harness.noises))),
+            self._from_board,
+            driven,
+            len(self._motion.inputs),
+            sensed,
+            len(self._outputs),
+            self._to_board,
+        )
         chip_counts_per_s = math.inf if self.board.is_virtual else MAX_AVR_COUNTS_PER_S
         self._most_counts = min(chip_counts_per_s, MAX_COUNTS_A_TICK * self.rig.rate_hz) * self.step_s
         self._events: list[tuple[float, int, Callable[[], object]]] = []
@@ -90,7 +104,7 @@ class SimulatedRig(EmulatedPort):
         self._event_numbers = count()
         self._next_start: Mapping[str, float] | None = None
         self._operator: Iterator[None] | None = None
-        self._held = self._needs_homing = self._running = False
+        self._needs_homing = self._running = False
         self._released_us = 0
         self.put_at_start()
 
@@ -194,7 +208,7 @@ class SimulatedRig(EmulatedPort):
         self.bench.snap, self._needs_homing = 1, True
         for name, draw in self._harness.draws.items():
             self._set("errors", name, draw(self._starts))
-        self._update_inputs()
+        self._lockstep.update_board()
         return True
 
     def hold_for_release(self) -> None:
@@ -205,7 +219,7 @@ class SimulatedRig(EmulatedPort):
             start[name] = start.get(name, 0.0) + self._starts.normal(0, sigma)
         self._hold(start | dict(self._next_start or {}))
         self._next_start = None
-        self._update_inputs()
+        self._lockstep.update_board()
         encoders = [i for i, wire in enumerate(self._harness.to_board) if wire.kind is Kind.QUADRATURE]
         if counts := np.abs(before - self._to_board)[encoders].max(initial=0):
             self.sleep(counts / HAND_COUNTS_PER_S + 3 * self.rig.dt_s)
@@ -218,11 +232,13 @@ class SimulatedRig(EmulatedPort):
     def _hold(self, state: Mapping[str, float]) -> None:
         self._motion.restart(state)
         self._outputs[:] = self._motion.outputs_now()
-        self._held, self.bench.max_counts = True, HAND_COUNTS_PER_S * self.step_s
+        self._lockstep.is_held = True
+        self.bench.max_counts = HAND_COUNTS_PER_S * self.step_s
         self._set("held", "", 1)
 
     def _let_go(self) -> None:
-        self._held, self.bench.max_counts = False, self._most_counts
+        self._lockstep.is_held = False
+        self.bench.max_counts = self._most_counts
         self._set("held", "", 0)
 
     def _set(self, what: str, name: str, value: ArrayLike) -> None:
@@ -239,32 +255,33 @@ class SimulatedRig(EmulatedPort):
     def _schedule(self, time_s: float, action: Callable[[], object]) -> None:
         heapq.heappush(self._events, (1e6 * time_s - 0.5, next(self._event_numbers), action))
 
-    def _draw_noise(self) -> Iterator[ArrayLike]:
-        while True:
-            yield from self._noises.standard_normal((NOISE_ROWS, len(self._noise)))
-
-    def _update_inputs(self) -> None:
-        """Here and in `_step`, `[...]` copies in half the time of `[:]`."""
-        if self._harness.noises:
-            self._noise[...] = next(self._noise_rows)
-        if self._has_registers:
-            self._registers[...] = self._from_board
-        self._to_board[...] = self._sense.step(self._sensed)
-
-    def _step(self) -> None:
-        while self._events and self._events[0][0] <= self._now_us:
+    def _advance(self, end_us: float, tx_bytes: int) -> None:
+        events = self._events
+        while events and events[0][0] <= self._now_us:
             self._collect()  # the event may be a fault of the cable
-            heapq.heappop(self._events)[2]()
+            heapq.heappop(events)[2]()
+            end_us = 0  # it may have brought the bytes that a reader waits for
         self._run_board()
+        self._coast(min(end_us, events[0][0]) if events else end_us, tx_bytes)
         if self.bench.state != RUNNING or not self._running:
             self._follow(self.bench.state)
         elif self.bench.outrun:
             self._refuse_speed()
-        self._driven[...] = self._drive.step(self._from_board)
-        if not self._held:
-            self._outputs[...] = self._motion.advance(self._plant_inputs)
-        self._update_inputs()
+        self._lockstep.move()
         self._now_us += self._step_us
+
+    def _coast(self, end_us: float, tx_bytes: int) -> None:
+        """Through the steps in which the person at the rig has nothing to do, and no byte waits for the board."""
+        state = self.bench.state
+        steps = math.ceil(min((end_us - self._now_us) / self._step_us, LONGEST_COAST)) - 1
+        is_followed = self._running == (state == RUNNING) and not (self._operator or self._needs_hands(state))
+        if steps > 0 and is_followed and self._now_us >= self._booted_us and not self.cable.to_device:
+            board = self.emulator.quick_step()
+            steps = self._lockstep.coast(
+                steps, board, ctypes.addressof(self.bench), calm_ranges(state, tx_bytes)
+            )
+            self._now_us += steps * self._step_us
+            self._check_board()
 
     def _refuse_speed(self) -> None:
         name = list(self._harness.owners.values())[self.bench.outrun - 1]
@@ -280,7 +297,10 @@ class SimulatedRig(EmulatedPort):
             self._release()
         self._running = state == RUNNING
         self.bench.outrun = 0  # a hand may move the rig at any speed, and the counts catch up
-        self._operate(state == ARMING)
+        self._operate(state)
+
+    def _needs_hands(self, state: int) -> bool:
+        return state == ARMING and not self.hands_off and bool(self._needs_homing or self.rig.arming.release)
 
     def _release(self) -> None:
         self._let_go()
@@ -289,8 +309,8 @@ class SimulatedRig(EmulatedPort):
         for run_time_s, action in planned:
             self.at(run_time_s, action)
 
-    def _operate(self, arming: bool) -> None:
-        if arming and not self.hands_off:
+    def _operate(self, state: int) -> None:
+        if self._needs_hands(state):
             self._operator = self._operator or self._arm_by_hand()
             next(self._operator)
         elif self._operator:

@@ -1,0 +1,3 @@
+MAX_FRAME_BYTES: int
+
+def unpack(stream: bytes) -> tuple[list[bytes], int, bytes]: ...
