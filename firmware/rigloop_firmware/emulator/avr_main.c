@@ -1,6 +1,7 @@
 /* usage: emulator CHIP DESCRIPTOR. That open file holds the bench and then the flash. Each byte on stdin
  * asks for one step, and a byte on stdout says that it is done.
  */
+#define _GNU_SOURCE /* for memmem */
 #include "avr.h"
 
 #include <simavr/avr_uart.h>
@@ -16,13 +17,16 @@
 #define SAMPLES_PER_STEP 4
 #define BATCH_CYCLES 1000
 #define UNUSED_RAM 0xA5
+#define SIGNPOST "Rl\xC5\x9E" /* see wiring.c.j2 */
 
 enum { MCUSR = 0x54, PORF = 1, EXTRF = 2, BORF = 4 };
 enum { REASON_POWER_ON = 4, REASON_BROWN_OUT = 13 };
 
 avr_t *avr;
 bench_memory *bench;
+unsigned probe_address;
 
+static unsigned run_address;
 static avr_uart_t *uart;
 static avr_cycle_count_t rx_cycle;
 static bool frame_sent;
@@ -126,7 +130,7 @@ static void run_until(avr_cycle_count_t cycle)
 /* The firmware touches a probe with interrupts off, so the bench waits until they are on. */
 static void leave_critical_section(void)
 {
-    for (unsigned i = 0; i < 500 && bench->probe_address && !avr->sreg[S_I] && is_alive(); i++)
+    for (unsigned i = 0; i < 500 && probe_address && !avr->sreg[S_I] && is_alive(); i++)
         run_until(avr->cycle + 1);
 }
 
@@ -141,6 +145,21 @@ static void reset(void)
         memset(avr->data + avr->ioend + 1, UNUSED_RAM, (size_t)(avr->ramend - avr->ioend));
     avr->data[MCUSR] = power_on ? PORF : bench->reset_cause == REASON_BROWN_OUT ? BORF : EXTRF;
     bench->reset_cause = bench->crashed = 0;
+}
+
+/* The bootloader may have put another image in flash, and while it runs the RAM is its own. */
+static void find_variables(void)
+{
+    static bool are_known;
+    if (bench->boot_address && avr->pc >= bench->boot_address) {
+        run_address = probe_address = 0;
+        are_known = false;
+    } else if (!are_known) {
+        const uint8_t *post = memmem(avr->flash, avr->flashend - 8, SIGNPOST, 4);
+        run_address = post ? (unsigned)(post[4] | post[5] << 8) : 0;
+        probe_address = post ? (unsigned)(post[6] | post[7] << 8) : 0;
+        are_known = true;
+    }
 }
 
 static void measure_stack(void)
@@ -174,6 +193,7 @@ static void step(void)
         } else if (avr->cycle >= end) {
             break;
         } else if (avr->cycle >= sample) {
+            correct_timer_periods();
             leave_critical_section();
             bench_sample();
             sample += length / SAMPLES_PER_STEP;
@@ -218,9 +238,10 @@ int main(int count, char **arguments)
             memcpy(avr->data + bench->clock_address, &overflows, sizeof overflows);
             bench->new_clock_us = 0;
         }
+        find_variables();
         step();
         measure_stack();
-        bench->state = bench->run_address ? avr->data[bench->run_address] : 0;
+        bench->state = run_address ? avr->data[run_address] : 0;
         bench->crashed = !is_alive();
         if (write(answers, &request, 1) != 1)
             break;

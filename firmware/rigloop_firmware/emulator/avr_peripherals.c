@@ -3,6 +3,7 @@
 
 #include <simavr/avr_extint.h>
 #include <simavr/avr_ioport.h>
+#include <simavr/avr_timer.h>
 #include <simavr/avr_twi.h>
 
 #include <string.h>
@@ -14,6 +15,7 @@ enum { TWINT = 0x80, TWEA = 0x40, TWSTA = 0x20, TWSTO = 0x10, TWEN = 0x04 };
 static const uint16_t timer_controls[] = {0x44, 0x80, 0xB0, 0x90, 0xA0, 0x120}; /* TCCRnA */
 
 static avr_ioport_t *ports[12];
+static avr_timer_t *timers[6];
 static unsigned tops[6];
 static avr_twi_t *twi;
 static uint16_t analog_counts[16];
@@ -71,6 +73,14 @@ static unsigned top_of(uint8_t timer)
     return is_wide(timer) && avr->data[timer_controls[timer] + 1] & 0x10 ? tops[timer] : 255; /* WGMn3 */
 }
 
+void correct_timer_periods(void)
+{
+    for (uint8_t i = 0; i < 6; i++)
+        if (timers[i] && timers[i]->tov_cycles && !timers[i]->tov_top && top_of(i) &&
+            timers[i]->mode.kind == avr_timer_wgm_none)
+            timers[i]->tov_cycles = 2u * top_of(i) * timers[i]->cs_div_value;
+}
+
 /* From the registers: simavr gives no waveform in phase-correct modes. A floating pin is pulled down. */
 double board_duty(bench_wire wire)
 {
@@ -96,7 +106,8 @@ double board_period_us(bench_wire wire)
 
 uint8_t *board_probe(uint8_t slot)
 {
-    return avr->data + bench->probe_address + 8 * slot;
+    static uint8_t nowhere[8];
+    return probe_address ? avr->data + probe_address + 8 * slot : nowhere;
 }
 
 void board_set_analog(uint8_t input, uint16_t counts)
@@ -176,6 +187,8 @@ void connect_peripherals(void)
 {
     for (avr_ioport_t *port = NULL; (port = find_module("port", port)) != NULL;)
         ports[port->name - 'A'] = port;
+    for (avr_timer_t *timer = NULL; (timer = find_module("timer", timer)) != NULL;)
+        timers[timer->name - '0'] = timer;
     for (unsigned i = 0; i < bench->output_count; i++)
         if (bench->output_wires[i].kind == WIRE_STEPS)
             watch(&bench->output_wires[i].a);

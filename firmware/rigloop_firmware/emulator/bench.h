@@ -47,7 +47,7 @@ typedef struct {
     uint32_t snap;                 /* the encoders jump to the plant, with no edges between */
     uint32_t stalled;              /* interrupts run, and the main loop does not */
     uint32_t new_clock_us;         /* if not 0, the board's clock jumps there */
-    uint32_t run_address, probe_address, clock_address, step_address, heap_address, boot_address;
+    uint32_t clock_address, step_address, heap_address, boot_address;
 
     /* Set by the board. */
     uint32_t elapsed_us, state, crashed;

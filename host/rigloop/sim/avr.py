@@ -52,11 +52,8 @@ class AvrEmulator(Emulator):
         self._file.flush()
         self.bench = bench = Bench.from_buffer(mmap.mmap(self._file.fileno(), 0))
         bench.boot_address = boot[0][0] if boot else 0
-        bench.run_address, bench.probe_address = image.address("rl_run"), image.address("rl_probe")
-        bench.clock_address, bench.heap_address = (
-            image.address("timer0_overflow_count"),
-            image.address("_end"),
-        )
+        bench.clock_address = image.address("timer0_overflow_count")
+        bench.heap_address = image.address("_end")
         bench.step_address = image.address(counted) if counted else 0
 
     def step(self) -> None:

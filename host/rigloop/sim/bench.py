@@ -17,7 +17,7 @@ UNUSED_RAM = 0xA5
 ABSENT, PRESENT, HUNG = range(3)
 WORDS = (
     "input_count output_count step_us until_frame reset_cause snap stalled new_clock_us "
-    "run_address probe_address clock_address step_address heap_address boot_address "
+    "clock_address step_address heap_address boot_address "
     "elapsed_us state crashed outrun stack_bytes step_cycles step_stack_bytes rx_length tx_length"
 )
 
@@ -68,7 +68,7 @@ class Emulator(ABC):
         """Runs for `bench.step_us`."""
 
     def quick_step(self) -> Callable[[], None] | int:
-        """For steps without a reset: `step`, or the address of a C function of the bench that does as much."""
+        """For steps without a reset: `step`, or the address of a C function that takes the bench."""
         return self.step
 
     def reset(self, cause: int = messages.REASON_POWER_ON) -> None:

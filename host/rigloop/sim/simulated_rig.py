@@ -25,6 +25,8 @@ from rigloop_kernels.lockstep import Lockstep
 from rigloop_proto import messages
 
 AVR_STEP_US, STEPPER_STEP_US = 1000, 2000
+SLOW_AVR_STEPS = 20  # in a period of a slow rig
+LONGEST_AVR_STEP_US = 10_000
 HAND_COUNTS_PER_S = 20_000
 MAX_COUNTS_A_TICK = 32_767  # that the driver can follow
 MAX_AVR_COUNTS_PER_S = 1_000_000  # an edge every 16 cycles, far beyond what its interrupts can count
@@ -40,7 +42,7 @@ RESETS = {
 }
 
 
-def step_length_us(program: Program, plant: DynamicModel) -> int:
+def step_length_us(program: Program, plant: DynamicModel, has_bootloader: bool) -> int:
     """A virtual board's ticks fall on steps. An AVR keeps its own time, so its steps are short."""
     rig, period_us = program.rig, program.period_us
     if plant.own_step_s:
@@ -50,10 +52,12 @@ def step_length_us(program: Program, plant: DynamicModel) -> int:
                 f"{rig.dt_s:g} s. Change rate_hz."
             )
         return period_us
-    if not program.board.is_virtual:
-        return min(AVR_STEP_US, period_us)
     has_stepper = any(actuator.takes_beat for actuator in rig.actuators.values())
     longest_us = STEPPER_STEP_US if has_stepper else 1e6 * rig.host_timeout_s / 5
+    if not program.board.is_virtual:
+        # An upload waits for a step at each page.
+        slow_us = 0 if has_bootloader else min(period_us / SLOW_AVR_STEPS, longest_us, LONGEST_AVR_STEP_US)
+        return min(max(int(slow_us / AVR_STEP_US), 1) * AVR_STEP_US, period_us)
     return period_us // next(
         parts for parts in count(math.ceil(period_us / longest_us)) if period_us % parts == 0
     )
@@ -66,7 +70,7 @@ class SimulatedRig(EmulatedPort):
     """
 
     def __init__(self, emulator: Emulator, program: Program, plant: DynamicModel, seed: int = 0) -> None:
-        step_us = step_length_us(program, plant)
+        step_us = step_length_us(program, plant, bool(emulator.bench.boot_address))
         super().__init__(emulator, step_us, seed)
         self.rig, self.hands_off = program.rig, False
         self._step_us, self.step_s = step_us, step_us / 1e6
@@ -271,7 +275,7 @@ class SimulatedRig(EmulatedPort):
         self._now_us += self._step_us
 
     def _coast(self, end_us: float, tx_bytes: int) -> None:
-        """Through the steps in which the person at the rig has nothing to do, and no byte waits for the board."""
+        """Through steps in which the person at the rig has nothing to do, and no byte waits to be sent."""
         state = self.bench.state
         steps = math.ceil(min((end_us - self._now_us) / self._step_us, LONGEST_COAST)) - 1
         is_followed = self._running == (state == RUNNING) and not (self._operator or self._needs_hands(state))

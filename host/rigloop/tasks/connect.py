@@ -101,8 +101,22 @@ def simulate(
     seed: int = 0,
     emulator: Callable[[Image], Emulator] = emulator_for,
 ) -> SimulatedRig:
+    return simulate_image(program, emulated_image(project), plant, seed, emulator)
+
+
+def emulated_image(project: Project) -> Image:
     image = build(without_libraries(project))
     image.check_fit(LEAST_STACK_BYTES, FIT_REMEDY)
+    return image
+
+
+def simulate_image(
+    program: Program,
+    image: Image,
+    plant: DynamicModel,
+    seed: int = 0,
+    emulator: Callable[[Image], Emulator] = emulator_for,
+) -> SimulatedRig:
     with ExitStack() as undo:
         board = emulator(image)
         undo.callback(board.close)

@@ -1,13 +1,18 @@
 """The standard suite: a controller's real firmware, on a simulated device, against a simulated plant."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import partial
+from threading import Lock
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
+from joblib import Parallel, delayed
 
+from rigloop.boards.build import Image
 from rigloop.boards.rig_firmware import rig_project
 from rigloop.control.settings import Settings
 from rigloop.files import JUNIT, REPORT, PathLike, claim
@@ -23,7 +28,16 @@ from rigloop.sim.simulated_rig import SimulatedRig
 from rigloop.system import System, load
 from rigloop.system.dynamics import Parameters
 from rigloop.system.matching import Matched, StandIn
-from rigloop.tasks.connect import board_of, is_simulated, open_device, program_for, simulate, true_plant
+from rigloop.tasks.connect import (
+    SIMULATED,
+    board_of,
+    emulated_image,
+    is_simulated,
+    open_device,
+    program_for,
+    simulate_image,
+    true_plant,
+)
 from rigloop.tasks.progress import progress_bar
 from rigloop_codegen.errors import CheckError, UserError
 
@@ -81,10 +95,14 @@ def hil(
     seconds: float | None = None,
     push: Mapping[str, float] | None = None,
     seed: int = 0,
+    jobs: int = -1,
     junit: PathLike | None = None,
     report: PathLike | None = None,
 ) -> Suite:
-    """Raises `CheckError` if a case fails. `push` is added to the plant's states once the goal is held."""
+    """Raises `CheckError` if a case fails. `push` is added to the plant's states once the goal is held.
+
+    Each case has a new device and a seed of its own, so `jobs` changes only how many run at once.
+    """
     claim((junit, JUNIT), (report, REPORT), inputs=[rig, controller, plant])
     rig = load_rig(rig)
     system = load(controller)
@@ -92,9 +110,10 @@ def hil(
         raise UserError(f"hil injects faults, so it needs a simulated device such as sim:uno, not {port}.")
     if not 1 <= starts <= MAX_STARTS:
         raise UserError(f"--starts takes 1 to {MAX_STARTS}, not {starts}.")
+    if jobs == 0:
+        raise UserError("--jobs takes a number of cases, or -1 for all cores, and not 0.")
     settings = Settings.of(rig.apparatus)
     task = settings.task(rig.apparatus)
-    rng = np.random.default_rng(seed)
     seconds = seconds or (system.design.seconds if system.design else ORDEAL.seconds)
     stand_in = None
     words = f"the plant {plant or rig.simulation.plant}"
@@ -111,23 +130,42 @@ def hil(
 
     program = program_for(rig, board_of(rig, port), system)
     project = rig_project(program)
-    sim = simulate(program, project, stand_in or true_plant(rig, plant), seed)
-    with open_device(sim, program, project) as device, progress_bar("Testing") as progress:
-        suite = Suite(sim.name, words)
-        cases = list(_cases(Tester(device, sim, task, seconds), starts, push, rng))
-        for done, (name, case) in enumerate(cases):
+    image = emulated_image(project)
+    model = stand_in or true_plant(rig, plant)
+    cases = _cases(starts, push)
+    setting_up = Lock()  # the image and the model are shared, and fill their caches as they are used
+
+    def run_case(name: str) -> tuple[str, Outcome, int]:
+        rng = np.random.default_rng([seed, crc32(name.encode())])
+        with setting_up:
+            sim = simulate_image(program, image, model, int(rng.integers(2**32)))
+        with open_device(sim, program, project) as device:
             if stand_in:
                 _perturb(sim, parameters, uncertainty, rng)
-            outcome = case()
-            suite.cases.append(Case(name, outcome.passed, outcome.detail))
-            suite.recordings[name] = outcome.recording
-            if outcome.drives:
-                suite.drives[name] = outcome.drives
-            if not outcome.passed:  # a run that ended early leaves its push or fault still to come
-                sim.sleep(seconds + ORDEAL.fault_at_s + 2 * rig.host_timeout_s + 1)
-                sim.cable.repair()
-            progress((done + 1) / len(cases))
-        _check_budgets(suite, sim)
+            outcome = cases[name](Tester(device, sim, task, seconds, rng))
+        return name, outcome, sim.bench.stack_bytes
+
+    # An emulator leaves Python free while it runs, so threads are enough. sim:native is over sooner than
+    # processes would start.
+    threads = 1 if program.board.family == "native" else jobs
+    longest_first = sorted(cases, key=lambda name: name != "push")
+    calls = [delayed(copy_context().run)(run_case, name) for name in longest_first]
+    workers = Parallel(threads, require="sharedmem", return_as="generator_unordered", batch_size=1)
+    outcomes = {}
+    stack_bytes = 0
+    with progress_bar("Testing") as progress:
+        for name, outcome, case_stack_bytes in workers(calls):
+            outcomes[name] = outcome
+            stack_bytes = max(stack_bytes, case_stack_bytes)
+            progress(len(outcomes) / len(cases))
+    suite = Suite(SIMULATED + program.board.name, words)
+    for name in cases:
+        outcome = outcomes[name]
+        suite.cases.append(Case(name, outcome.passed, outcome.detail))
+        suite.recordings[name] = outcome.recording
+        if outcome.drives:
+            suite.drives[name] = outcome.drives
+    _check_budgets(suite, image, rig.dt_s, stack_bytes)
     if junit:
         write_junit(junit, f"hil on {suite.port}", suite.cases)
     if report:
@@ -153,6 +191,7 @@ class Tester:
     sim: SimulatedRig
     task: Task
     seconds: float
+    rng: np.random.Generator
 
     def reach_goal(self, seconds: float | None = None) -> Outcome:
         recording = self.device.run(seconds or self.seconds)
@@ -165,14 +204,33 @@ class Tester:
         ends = ", ".join(f"{name} = {log[name][-1]:.4g}" for name in goal)
         return Outcome(recording, not cause, f"{cause}{'; it ' * bool(cause)}ends at {ends}")
 
-    def from_start(self, start: Mapping[str, float]) -> Outcome:
-        self.sim.next_start(start)
+    def from_drawn_start(self) -> Outcome:
+        sim = self.sim
+        start = {}
+        for name in self._speeds():
+            spread = sim.in_plant_unit(name, SPREAD.start * self.task.tolerance(name))
+            start[sim.source(name)] = self.rng.normal(sim.state[sim.source(name)], abs(spread))
+        sim.next_start(start)
         return self.reach_goal()
 
-    def pushed(self, push: Mapping[str, float]) -> Outcome:
+    def _speeds(self) -> dict[str, str]:
+        """For each goal that is a position, the plant's state that is its speed."""
+        speeds = {state.rate_of: state.name for state in self.sim.states}
+        return {
+            name: speeds[source] for name in self.task.goal if (source := self.sim.source(name)) in speeds
+        }
+
+    def _knock(self) -> dict[str, float]:
+        """On the last angle, if there is one."""
+        for name, speed in reversed(self._speeds().items()):
+            if is_tilt(channel := self.task.channels[name]):
+                return {speed: self.sim.in_plant_unit(name, ORDEAL.knock_turns_s * channel.turn)}
+        return {}
+
+    def pushed(self, push: Mapping[str, float] | None) -> Outcome:
         """The run goes on for as long as the goal then has to be reached again."""
         sim = self.sim
-        if push:
+        if push := push or self._knock():
             sim.at(self.seconds, partial(sim.push, **push))
         else:
             self._shove()
@@ -194,7 +252,13 @@ class Tester:
         outcome = self.reach_goal()
         return outcome._replace(detail=f"{outcome.detail}; {outcome.recording.lost} samples lost")
 
-    def stops(self, fault: Callable[[], object], reason: str, within_s: float) -> Outcome:
+    def pulled_cable(self) -> Outcome:
+        return self._stops(self.sim.cable.pull, "link_lost", self.sim.rig.host_timeout_s)
+
+    def reset_device(self) -> Outcome:
+        return self._stops(self.sim.reset, "reset", 0.0)
+
+    def _stops(self, fault: Callable[[], object], reason: str, within_s: float) -> Outcome:
         """The actuators must be without drive in time, and stay so. A servo must keep its angle."""
         sim = self.sim
         actuators = sim.rig.actuators
@@ -219,30 +283,15 @@ class Tester:
         return Outcome(recording, last_s < allowed_s, detail, {"time": times_s, **drives})
 
 
-def _cases(
-    tester: Tester, starts: int, push: Mapping[str, float] | None, rng: np.random.Generator
-) -> Iterator[tuple[str, Callable[[], Outcome]]]:
-    task = tester.task
-    sim = tester.sim
-    speeds = {state.rate_of: state.name for state in sim.states}
-    positions = [name for name in task.goal if sim.source(name) in speeds]
-    spreads = {sim.source(n): sim.in_plant_unit(n, SPREAD.start * task.tolerance(n)) for n in positions}
-    yield "start 1", tester.reach_goal
-    for k in range(2, starts + 1):
-        start = {name: sim.state[name] + spread * rng.standard_normal() for name, spread in spreads.items()}
-        yield f"start {k}", partial(tester.from_start, start)
-    knock = {}
-    for name in positions:
-        if is_tilt(task.channels[name]):
-            knock = {
-                speeds[sim.source(name)]: sim.in_plant_unit(
-                    name, ORDEAL.knock_turns_s * task.channels[name].turn
-                )
-            }
-    yield "push", partial(tester.pushed, push or knock)
-    yield "corrupted bytes", tester.noisy_link
-    yield "cable pulled", partial(tester.stops, sim.cable.pull, "link_lost", sim.rig.host_timeout_s)
-    yield "device reset", partial(tester.stops, sim.reset, "reset", 0.0)
+def _cases(starts: int, push: Mapping[str, float] | None) -> dict[str, Callable[[Tester], Outcome]]:
+    return {
+        "start 1": Tester.reach_goal,
+        **{f"start {k}": Tester.from_drawn_start for k in range(2, starts + 1)},
+        "push": partial(Tester.pushed, push=push),
+        "corrupted bytes": Tester.noisy_link,
+        "cable pulled": Tester.pulled_cable,
+        "device reset": Tester.reset_device,
+    }
 
 
 def _perturb(sim: SimulatedRig, parameters: Parameters, uncertainty: float, rng: np.random.Generator) -> None:
@@ -253,22 +302,21 @@ def _perturb(sim: SimulatedRig, parameters: Parameters, uncertainty: float, rng:
         sim.set_gain(name, gain)
 
 
-def _check_budgets(suite: Suite, sim: SimulatedRig) -> None:
+def _check_budgets(suite: Suite, image: Image, dt_s: float, stack_bytes: int) -> None:
     """A virtual board has no clock of its own, and the native one no memory limits."""
     recordings = suite.recordings.values()
-    image = sim.emulator.image
-    if not sim.board.is_virtual:
+    if not image.board.is_virtual:
         worst_s = max(each.worst_tick_s for each in recordings)
         missed = sum(each.missed_ticks for each in recordings)
-        budget_s = ORDEAL.tick_budget * sim.rig.dt_s
+        budget_s = ORDEAL.tick_budget * dt_s
         detail = (
             f"the longest tick takes {worst_s * 1e3:.2f} ms, of {budget_s * 1e3:.3g} allowed; {missed} missed"
         )
         suite.cases.append(Case("timing", worst_s <= budget_s and not missed, detail))
         suite.figures |= {"worst_tick_s": worst_s, "missed_ticks": missed}
-    if sim.board.flash_bytes:
-        ram_bytes = image.static_ram_bytes + sim.bench.stack_bytes
-        shortfalls = image.shortfalls(sim.bench.stack_bytes)
+    if image.board.flash_bytes:
+        ram_bytes = image.static_ram_bytes + stack_bytes
+        shortfalls = image.shortfalls(stack_bytes)
         detail = f"{image.flash_bytes:,} bytes of flash, and {ram_bytes:,} of RAM with the stack"
         suite.cases.append(Case("memory", not shortfalls, "; ".join(shortfalls) or detail))
         suite.figures |= {"flash_bytes": image.flash_bytes, "ram_bytes": ram_bytes}

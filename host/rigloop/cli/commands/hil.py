@@ -25,6 +25,7 @@ def command(
     junit: Annotated[Path | None, Option(help="Also write the results as JUnit XML.")] = None,
     report: Report = None,
     seed: Seed = 0,
+    jobs: Annotated[int, Option(help="Cases to run at once; -1 uses every core.")] = -1,
     as_json: Json = False,
 ) -> None:
     """Test a controller's firmware on a simulated device: starts, a push, link faults, timing and memory."""
@@ -40,6 +41,7 @@ def command(
         seconds=seconds,
         push=numbers("--push", push),
         seed=seed,
+        jobs=jobs,
         junit=junit,
         report=report,
     )
