@@ -46,6 +46,16 @@ def test_flash_uploads_through_the_real_bootloader_and_is_greeted(example, on_pt
     assert "platform = atmelavr" in (tmp_path / "firmware" / "platformio.ini").read_text()
 
 
+def test_an_image_that_is_flashed_over_another_runs_against_the_plant(example, on_pty, tmp_path, centring):
+    """The controller moves the firmware's variables, among them those that the bench reads and writes."""
+    rig = example("cartpole", folder=tmp_path)
+    rig["sensors"]["x"] = {"kind": "custom", "limits": [-0.4, 0.4]}
+    port = on_pty(simulated(rig, "uno", emulator=partial(AvrEmulator, bootloader=True)))
+    flash(rig, port, controller=centring)
+    with connect(rig, port, controller=centring) as device:
+        assert device.run(0.5, excite=np.full(50, 4.0)).check().log["x"].max() > 0.01
+
+
 def test_learn_flashes_a_blank_board_and_sends_it_a_policy(example, on_pty, tmp_path):
     rig = example("pendulum", folder=tmp_path, rate_hz=20, arming={"rest_s": 0})
     rig["sensors"]["theta"]["speed"] = True

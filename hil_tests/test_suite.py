@@ -2,6 +2,7 @@
 
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from rigloop.sim.simulated_rig import SimulatedRig
@@ -53,6 +54,18 @@ def test_a_drive_that_returns_after_the_reset_fails(monkeypatch):
     with pytest.raises(CheckError) as failure:
         hil(rig_with({"kind": "custom"}), steady(), **QUICK)
     assert [case["name"] for case in failure.value.details["cases"] if not case["passed"]] == ["device reset"]
+
+
+def test_a_seed_gives_the_same_runs_on_any_number_of_cores():
+    rig = rig_with({"kind": "custom"})
+    rig["simulation"]["noise"] = {"x": 0.01}
+    alone, together = (
+        hil(rig, steady(), port="sim:uno", starts=2, seconds=0.6, jobs=jobs) for jobs in (1, 3)
+    )
+    assert alone.as_dict() == together.as_dict()
+    for name, recording in alone.recordings.items():
+        np.testing.assert_array_equal(recording.rows, together.recordings[name].rows)
+    assert alone.recordings["start 1"].log["x"][0] != alone.recordings["start 2"].log["x"][0]
 
 
 def test_results_never_take_the_place_of_a_recording(tmp_path):

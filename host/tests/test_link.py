@@ -23,6 +23,7 @@ from rigloop.logs import read_log
 from rigloop.system import Channel
 from rigloop_codegen.errors import UserError
 from rigloop_codegen.message_codec import generate_codec
+from rigloop_kernels.samples import take_samples
 from rigloop_proto import MAX_COMMAND_FRAME_BYTES, messages
 
 quick = settings(max_examples=200, deadline=None, derandomize=True)
@@ -159,6 +160,36 @@ def test_messages_at_cobs_block_boundaries_reach_the_host_and_not_the_device(lib
     message = bytes(1 + i % 255 for i in range(length)) + end
     assert FrameReader().feed(encode_frame(message)) == [message]
     assert taken(libraries[messages.ToDevice], encode_frame(message) + encode_frame(b"next")) == [b"next"]
+
+
+@quick
+@given(st.lists(st.binary(max_size=600), max_size=4), st.binary(max_size=30))
+def test_the_host_unpacks_what_the_libraries_pack_and_survives_noise(sent, noise):
+    reader = FrameReader()
+    reader.feed(noise + b"\0")
+    assert reader.feed(b"".join(map(encode_frame, sent))) == sent
+
+
+@quick
+@given(st.integers(0, 2**32 - 1), st.lists(st.floats(width=32, allow_nan=False), min_size=1, max_size=56))
+def test_samples_are_read_as_protobuf_wrote_them(tick, values):
+    sample = messages.ToHost(sample={"tick": tick, "values": values}).SerializeToString()
+    others = [messages.ToHost(reply={"tick": tick}).SerializeToString(), sample[:-1], sample[:3], b""]
+    samples = []
+    assert take_samples([*others, sample], samples) == others
+    assert samples == [(tick, values)]
+
+
+def test_the_log_has_the_digits_that_printf_gives(tmp_path):
+    rng = np.random.default_rng(0)
+    spread = rng.normal(size=30_000) * 10.0 ** rng.integers(-8, 12, 30_000)
+    edges = np.outer(10.0 ** np.arange(-6, 12), [1, 1 - 1e-16, 1 - 4e-10, 1 - 6e-10, 1.000000005]).ravel()
+    values = [*spread, *spread.astype(np.float32), *edges, 0.0, -0.0, np.nan, -np.inf, -2.2e-308]
+    recorder = Recorder([Channel("x")], 7, 1, tmp_path / "log.csv")
+    recorder.add([(tick, [value]) for tick, value in enumerate(values)])
+    recorder.close()
+    expected = [f"{tick / 7:.10g},{value:.9g},0" for tick, value in enumerate(values)]
+    assert (tmp_path / "log.csv").read_text().splitlines()[1:] == expected
 
 
 def test_a_frame_may_be_split_at_any_offset():

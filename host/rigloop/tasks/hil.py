@@ -216,9 +216,8 @@ class Tester:
     def _speeds(self) -> dict[str, str]:
         """For each goal that is a position, the plant's state that is its speed."""
         speeds = {state.rate_of: state.name for state in self.sim.states}
-        return {
-            name: speeds[source] for name in self.task.goal if (source := self.sim.source(name)) in speeds
-        }
+        sources = {name: self.sim.source(name) for name in self.task.goal}
+        return {name: speeds[source] for name, source in sources.items() if source in speeds}
 
     def _knock(self) -> dict[str, float]:
         """On the last angle, if there is one."""
