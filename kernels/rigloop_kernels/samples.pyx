@@ -66,12 +66,13 @@ def take_samples(list messages, list samples):
     return others
 
 
-def make_rows(list samples, Py_ssize_t channels, int64_t next_tick, int64_t every, double rate_hz):
+def make_rows(given, Py_ssize_t channels, int64_t next_tick, int64_t every, double rate_hz):
     """Rows of doubles: the time, the channels, and the count of samples lost before.
 
     A sample that comes again, or has other channels, is left out. Ticks wrap at 2**32, and the time does not.
     Also gives the tick that is then expected, and the sum of the lost.
     """
+    cdef list samples = list(given)
     cdef Py_ssize_t i, width = channels + 2
     cdef bytes rows = PyBytes_FromStringAndSize(NULL, len(samples) * width * sizeof(double))
     cdef char* place = PyBytes_AS_STRING(rows)

@@ -2,7 +2,7 @@
 
 import csv
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -90,7 +90,7 @@ class Recorder:
             )
             self._file.flush()  # the rows go straight to its buffer
 
-    def add(self, samples: list[tuple[int, list[float]]]) -> None:
+    def add(self, samples: Iterable[tuple[int, list[float]]]) -> None:
         channels = len(self.channels) - 1
         rows, self.next_tick, lost = make_rows(samples, channels, self.next_tick, self.every, self.rate_hz)
         if not rows:

@@ -39,7 +39,7 @@ class Take:
         if self._first_tick is None:
             self._first_tick = ticks[0]
         own_ticks = [tick - self._first_tick for tick in ticks]
-        self._recorder.add(list(zip(own_ticks, values.tolist(), strict=True)))
+        self._recorder.add(zip(own_ticks, values.tolist(), strict=True))
 
     def note(self, text: str) -> None:
         with self.path.with_suffix(NOTES).open("a", encoding="utf-8") as file:
