@@ -3,6 +3,8 @@
 import logging
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -14,8 +16,9 @@ from rigloop.link.excitation import Excitation, commands_for
 from rigloop.link.keeper import Keeper
 from rigloop.link.port import LinkError, Port
 from rigloop.link.recording import ENDINGS, Recorder, Recording
+from rigloop.link.reference import Reference
 from rigloop.link.run import ACTIVE, Commands, Run, reason_name
-from rigloop.link.setpoints import SetpointSource, parse_setpoints
+from rigloop.link.setpoints import Setpoints, SetpointSource, parse_setpoints
 from rigloop.link.stream import Stream
 from rigloop.link.tunables import Tunables
 from rigloop.link.untethered import download_trial
@@ -57,6 +60,8 @@ class Device:
         self._manual = dict.fromkeys(self.actuator_names, 0.0)
         self._greetings = self.agent.greetings
         self._untethered = False
+        self.planner: Callable[[Setpoints, float | None], Setpoints] = lambda setpoints, seconds: setpoints
+        self._reference: Reference | None = None
 
     @property
     def sensor_names(self) -> list[str]:
@@ -162,9 +167,12 @@ class Device:
         if setpoint is not None:
             if not (controlled and self.controller):
                 raise UserError("A set-point needs a controller. Give one with --controller.")
-            setpoints = parse_setpoints(setpoint, self.controller, seconds)
+            setpoints = self.planner(parse_setpoints(setpoint, self.controller, seconds), seconds)
         extra = [Channel(f"setpoint_{name}") for name in setpoints.names] if setpoints else []
         self._prepare(watch)
+        self._reference = setpoints.reference if setpoints else None
+        if setpoints and setpoints.is_planned:
+            self.tunables.set_aside()
         channels = [*self.sensors, *self.actuators, *extra]
         recorder = Recorder(channels, self.rig.rate_hz, every, output, self.stream, self.keeps_rows)
         try:
@@ -174,7 +182,7 @@ class Device:
                 recorder,
                 commands,
                 setpoints,
-                lambda v: self.tunables.write({SETPOINT: v}),
+                lambda values: self.tunables.write(values),
             )
         except BaseException:
             recorder.close()
@@ -195,7 +203,13 @@ class Device:
         if self._keeper:
             self._keeper.dismiss()
             self._keeper = None
-        return run.finish()
+        recording = run.finish()
+        if not self._reference:
+            return recording
+        last = {SETPOINT: self._reference.at(run.recorder.next_tick)}
+        with suppress(LinkError):  # the next run does it
+            self.tunables.put_back(last, is_linked=recording.reason != "link_lost")
+        return replace(recording, following=self._reference.following(recording.log))
 
     def drive(self, values: Mapping[str, float]) -> None:
         """Sets actuators by hand, and arms the rig if it is not running. They hold while `wait` is called."""
@@ -301,6 +315,8 @@ class Device:
         was_reset = self.agent.greetings != self._greetings
         if was_reset and self._tunables:
             self._tunables.restore()
+        if self._tunables:
+            self._tunables.put_back({})
         if not watch and any(sensor.loses_place for sensor in self.rig.sensors.values()):
             if was_reset and not was_moved:
                 raise CheckError(

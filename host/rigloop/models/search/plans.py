@@ -17,10 +17,11 @@ from rigloop_codegen.operations import Array
 ORDERS = (1, 2, 3, 4, 6, 8)
 HIGH_ORDERS = (12, 16)  # for lightly damped structures
 MOST_DELAY = 60
+MOST_MASSES = 4
 MOST_LINEAR_WEIGHTS = 4000
 SCREENING_ROWS = 100_000
 # For each round: its share of the time that is left, its rows and iterations, and how many go on.
-HALVING = ((0.35, 8000, 25, 6), (0.35, 20_000, 50, 2), (0.65, 200_000, 80, 0))
+HALVING = ((0.2, 5000, 20, 6), (0.3, 20_000, 50, 2), (0.65, 200_000, 80, 0))
 
 
 def search_family(tournament: Tournament, kind: str, settings: Settings) -> None:
@@ -61,7 +62,12 @@ def search_all(tournament: Tournament, seed: int) -> None:
         if 10 * order * (order + len(data.inputs)) <= max(data.rows, 200) and (order <= 4 or not integrate)
     ]
     linear = tournament.round([(recipe, None) for recipe in recipes], 0.12, rows=START_ROWS)
-    tournament.round([(recipe, None) for recipe in _windowed(data, delay, seed)], 0.2, rows=START_ROWS * 2)
+    if data.is_smooth and max(len(data.inputs), len(data.outputs)) <= MOST_MASSES:
+        tournament.round([(Recipe("mechanical", Settings(delay=lag)), None) for lag in _delays(delay)], 0.08)
+    # Networks over a window seldom lead on a long record of few channels, where state space needs the work.
+    is_plain = data.rows > START_ROWS and len(data.inputs) + len(data.outputs) <= 2
+    windowed = [(recipe, None) for recipe in _windowed(data, delay, seed)]
+    tournament.round(windowed, 0.08 if is_plain else 0.2, rows=START_ROWS * 2)
 
     entries = _state_space_entries(linear, tournament.is_short, seed)
     if tournament.is_short:
@@ -146,7 +152,9 @@ def _state_space_entries(linear: list[Candidate], is_short: bool, seed: int) -> 
             by_order.setdefault(candidate.recipe.settings.order, candidate)
     integrating = [c for c in linear if c.recipe.settings.integrate][:2]
     starts = {id(c): c for c in [*by_order.values(), *integrating]}.values()
-    layers = [("ramp", 8), ("tanh", 8), ("ramp", 4)] + [("cubic", 3), ("ramp", 14)] * (not is_short)
+    layers = [("ramp", 8), ("tanh", 8), ("ramp", 4)] + [("cubic", 3), ("ramp", 14), ("mixed", 12)] * (
+        not is_short
+    )
     settings: dict[str, Any] = {"seed": seed, "iterations": 40 if is_short else None}
     return [
         (Recipe("nlss", replace(start.recipe.settings, layers=(width,), activation=kind, **settings)), start)
