@@ -1,8 +1,10 @@
 """Generated C on the emulated chips, where the tuned inner loops and a 16-bit int are in play."""
 
+from itertools import product
+
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from random_graphs import random_graph, random_inputs
 from test_quantize import random_network
 
@@ -37,6 +39,51 @@ def test_random_graphs_agree_with_the_tape(board):
     system = side_by_side([random_graph(seed) for seed in range(8)])
     rows = np.float32(random_inputs(system.graph, 8))
     assert_allclose(on_chip(system, board, rows)[0], system.simulate(rows), atol=1e-4, rtol=1e-4)
+
+
+SPECIAL = np.float32([0, -0.0, 1, -1, 1e-42, 1e-20, -1e20, 3e38, np.inf, -np.inf, np.nan, -np.nan])
+
+
+def test_the_avrs_own_multiply_and_add_is_right_to_the_last_place():
+    rng = np.random.default_rng(0)
+    a, b, c = np.float32(rng.normal(size=(3, 4000)) * 2.0 ** rng.integers(-20, 20, (3, 4000)))
+    c[:1000] = -a[:1000] * b[:1000] * (1 + rng.normal(size=1000) * 2.0 ** rng.integers(-26, 0, 1000))
+    a[1000:1500] *= 2.0 ** rng.integers(-60, 60, 500)
+    c[1000:1250] = 0
+    a[1500:2000], b[1500:2000] = rng.integers(-4000, 4000, (2, 500))
+    c[1500:2000] = rng.integers(-(2**24), 2**24, 500)
+    cases = np.vstack([np.c_[a, b, c], list(product(SPECIAL, repeat=3))[:1720]])
+    x = ops.input("x", 30)
+    system = rigloop.System.from_graph(Graph([x], {"y": x[0::3] * x[1::3] + x[2::3]}))
+    found = on_chip(system, "uno", cases.reshape(-1, 30))[0].ravel()
+
+    a, b, c = cases.T.astype(np.float64)
+    with np.errstate(all="ignore"):
+        exact = a * b + c
+        twice_rounded = cases[:, 0] * cases[:, 1] + cases[:, 2]
+        last_place = np.spacing(np.float32(np.abs([a * b, c, exact]).max(axis=0)))
+        assert (np.abs(found - exact) <= 0.55 * last_place)[:1000].all()
+        assert (np.abs(found - exact) <= last_place)[:4000].all()
+    assert (found != twice_rounded)[:1000].mean() > 0.2  # so the library did not do the work
+    assert_array_equal(found[1500:2000], np.float32(exact[1500:2000]))  # whole numbers, and ties
+    assert_allclose(found[4000:], twice_rounded[4000:], rtol=2e-7)
+
+
+@pytest.mark.parametrize("board", ["uno", "native"])
+def test_shared_sines_and_comparisons_by_bits_agree_with_numpy(board):
+    x = ops.input("x")
+    tests = [x < 0, x > 0, x < -1, x > 1, x < 1, ops.clip(x, -1, 1), ops.select(x, 2, 3)]
+    system = rigloop.System.from_graph(Graph([x], {"y": ops.concat([ops.sin(x), ops.cos(x), *tests])}))
+    rng = np.random.default_rng(0)
+    angles = rng.normal(size=400) * 10 ** rng.uniform(-1.5, 2, 400)
+    rows = np.float32([*angles, 1e-6, np.pi, *np.nextafter(np.float32([1, -1]), [2, -2]), *SPECIAL])
+    found = on_chip(system, board, rows[:, None])[0]
+    with np.errstate(invalid="ignore"):
+        expected = system.simulate(rows[:, None])
+    assert_array_equal(found[:, 2:], expected[:, 2:])
+    is_usual = ~(np.abs(rows) >= 256)
+    assert_allclose(found[is_usual, :2], expected[is_usual, :2], atol=1.5e-7, rtol=0)
+    assert found[400, 0] == rows[400]
 
 
 @pytest.mark.parametrize("board", ["mega", "m4", "m0"])

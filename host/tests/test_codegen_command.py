@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -12,6 +13,7 @@ from torch import nn
 import rigloop
 from rigloop.tasks.codegen import prepare
 from rigloop_codegen import ops
+from rigloop_codegen.errors import UserError
 from rigloop_codegen.graph import Graph
 
 
@@ -73,6 +75,19 @@ def test_tables_that_an_avr_cannot_read_are_refused(cli, tmp_path):
         in cli("codegen", tmp_path / "big", "--board", "mega", "-o", tmp_path / "c", code=1)["error"]
     )
     assert not (tmp_path / "c").exists()
+
+
+def test_a_library_is_not_given_a_files_name(net, tmp_path):
+    with pytest.raises(UserError, match="a C library is a folder"):
+        rigloop.codegen(net, tmp_path / "x.rlm")
+    assert not (tmp_path / "x.rlm").exists()
+
+
+def test_a_header_says_what_a_designed_controllers_tunables_hold(tmp_path):
+    rigloop.codegen(Path(__file__).parent / "stored" / "94b9386" / "lqr.rlm", tmp_path)
+    header = " ".join((tmp_path / "model.h").read_text().replace(" * ", " ").split())
+    assert "Rows: voltage. Columns: wheel, pitch, dwheel, dpitch, voltage 1 ago, integral 1" in header
+    assert "for each of: wheel [rad], pitch [rad]" in header
 
 
 def test_a_parameter_can_stay_tunable(cli, net, tmp_path):

@@ -84,9 +84,25 @@ INLINE uint8_t finite_flag(float x)
     return (bits_of(x) & 0x7F800000) == 0x7F800000 ? FIXED_NET_NOT_FINITE : 0;
 }
 
-INLINE float at_most(float x, float limit) { return x > limit ? limit : x; } /* NaN passes */
+/* a < b. Without an FPU it is quicker to ask whether the bits lie between a constant's and infinity's. */
+INLINE uint8_t below(float a, float b)
+{
+#if defined(__AVR__) && defined(__GNUC__)
+    if (__builtin_constant_p(a) && a >= 0.0f) {
+        const uint32_t size = (uint32_t)bits_of(a) & 0x7FFFFFFF;
+        return (uint32_t)bits_of(b) - size - 1 < 0x7F800000 - size;
+    }
+    if (__builtin_constant_p(b) && b <= 0.0f) {
+        const uint32_t size = (uint32_t)bits_of(b) & 0x7FFFFFFF;
+        return (uint32_t)bits_of(a) - size - 0x80000001 < 0x7F800000 - size;
+    }
+#endif
+    return a < b;
+}
 
-INLINE float at_least(float x, float limit) { return x < limit ? limit : x; } /* NaN passes */
+INLINE float at_most(float x, float limit) { return below(limit, x) ? limit : x; } /* NaN passes */
+
+INLINE float at_least(float x, float limit) { return below(x, limit) ? limit : x; } /* NaN passes */
 
 INLINE int32_t int_min(int32_t a, int32_t b) { return a < b ? a : b; }
 

@@ -54,9 +54,83 @@ INLINE uint8_t finite_flag(float x)
     return (bits_of(x) & 0x7F800000) == 0x7F800000 ? FLOAT_NET_NOT_FINITE : 0;
 }
 
-INLINE float at_most(float x, float limit) { return x > limit ? limit : x; } /* NaN passes */
+/* a * b + c. An AVR does it in one routine, in little more than half the time of its library's two. */
+#if defined(__AVR_HAVE_MUL__) && defined(__GNUC__)
+__attribute__((noinline, used)) static float float_net_mul_add_any(float a, float b, float c) { return a * b + c; }
 
-INLINE float at_least(float x, float limit) { return x < limit ? limit : x; } /* NaN passes */
+/* Factors from 2^-47 to 2^49 in size are its own work, and others go to the function above. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wreturn-type"
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+__attribute__((naked, noinline, noclone, const)) static float mul_add(float a, float b, float c)
+{
+    __asm__ volatile(
+        "movw r30, r16 $ lsl r30 $ rol r31 $ cpi r31, 254 $ brsh 2f\n"
+        "movw r26, r20 $ lsl r26 $ rol r27 $ subi r27, 80 $ cpi r27, 96 $ brsh 2f $ mov r30, r27\n"
+        "movw r26, r24 $ lsl r26 $ rol r27 $ subi r27, 80 $ cpi r27, 96 $ brlo 3f\n"
+        "2: mov r26, r21 $ lsl r26 $ or r26, r20 $ or r26, r19 $ or r26, r18 $ mov r27, r25 $ breq 1f\n"
+        "mov r26, r25 $ lsl r26 $ or r26, r24 $ or r26, r23 $ or r26, r22 $ mov r27, r21 $ brne 0f\n"
+        "1: ori r27, 0x80 $ cpi r27, 0xFF $ breq 0f\n"
+        "movw r22, r14 $ movw r24, r16 $ ret\n"
+        "0: %~jmp %x0\n"
+        "3: add r30, r27 $ subi r30, -34\n"
+        "eor r25, r21 $ ori r24, 0x80 $ ori r20, 0x80 $ clr r21\n"
+        "mul r23, r19 $ movw r26, r0\n"
+        "mul r22, r19 $ add r26, r1 $ adc r27, r21\n"
+        "mul r23, r18 $ add r26, r1 $ adc r27, r21\n"
+        "mul r22, r20 $ clr r22 $ add r26, r0 $ adc r27, r1 $ adc r22, r21\n"
+        "mul r24, r18 $ add r26, r0 $ adc r27, r1 $ adc r22, r21\n"
+        "mul r23, r20 $ clr r23 $ add r27, r0 $ adc r22, r1 $ adc r23, r21\n"
+        "mul r24, r19 $ add r27, r0 $ adc r22, r1 $ adc r23, r21\n"
+        "mul r24, r20 $ add r22, r0 $ adc r23, r1 $ clr r1\n"
+        "sub r31, r30 $ brsh 4f\n"
+        "neg r31 $ mov r24, r23 $ mov r23, r22 $ mov r22, r27\n"
+        "movw r18, r14 $ mov r20, r16 $ ori r20, 0x80 $ mov r27, r17 $ eor r27, r25 $ rjmp 5f\n"
+        "4: add r30, r31 $ mov r20, r23 $ mov r19, r22 $ mov r18, r27 $ mov r21, r26\n"
+        "movw r22, r14 $ mov r24, r16 $ ori r24, 0x80 $ clr r26 $ mov r27, r17 $ eor r27, r25 $ mov r25, r17\n"
+        "5: cpi r31, 8 $ brlo 7f $ cpi r31, 32 $ brsh 11f\n"
+        "subi r31, 8 $ mov r21, r18 $ mov r18, r19 $ mov r19, r20 $ clr r20 $ rjmp 5b\n"
+        "6: lsr r20 $ ror r19 $ ror r18 $ ror r21\n"
+        "7: dec r31 $ brpl 6b\n"
+        "sbrc r27, 7 $ rjmp 8f\n"
+        "add r26, r21 $ adc r22, r18 $ adc r23, r19 $ adc r24, r20 $ brcc 11f\n"
+        "ror r24 $ ror r23 $ ror r22 $ ror r26 $ inc r30 $ rjmp 12f\n"
+        "8: sub r26, r21 $ sbc r22, r18 $ sbc r23, r19 $ sbc r24, r20 $ brne 9f\n"
+        "clr r25 $ ret\n"
+        "9: brcc 11f\n"
+        "com r24 $ com r23 $ com r22 $ neg r26 $ sbci r22, -1 $ sbci r23, -1 $ sbci r24, -1 $ subi r25, 0x80 $ rjmp 11f\n"
+        "10: dec r30 $ lsl r26 $ rol r22 $ rol r23 $ rol r24\n"
+        "11: sbrs r24, 7 $ rjmp 10b\n"
+        "12: lsl r24 $ lsl r25 $ ror r30 $ ror r24 $ mov r25, r30\n"
+        "lsl r26 $ brcc 14f $ brne 13f $ sbrs r22, 0 $ ret\n"
+        "13: adc r22, r1 $ adc r23, r1 $ adc r24, r1 $ adc r25, r1\n"
+        "14: ret\n"
+        : : "i"(float_net_mul_add_any));
+}
+#pragma GCC diagnostic pop
+#else
+INLINE float mul_add(float a, float b, float c) { return a * b + c; }
+#endif
+
+/* a < b. Without an FPU it is quicker to ask whether the bits lie between a constant's and infinity's. */
+INLINE uint8_t below(float a, float b)
+{
+#if defined(__AVR__) && defined(__GNUC__)
+    if (__builtin_constant_p(a) && a >= 0.0f) {
+        const uint32_t size = (uint32_t)bits_of(a) & 0x7FFFFFFF;
+        return (uint32_t)bits_of(b) - size - 1 < 0x7F800000 - size;
+    }
+    if (__builtin_constant_p(b) && b <= 0.0f) {
+        const uint32_t size = (uint32_t)bits_of(b) & 0x7FFFFFFF;
+        return (uint32_t)bits_of(a) - size - 0x80000001 < 0x7F800000 - size;
+    }
+#endif
+    return a < b;
+}
+
+INLINE float at_most(float x, float limit) { return below(limit, x) ? limit : x; } /* NaN passes */
+
+INLINE float at_least(float x, float limit) { return below(x, limit) ? limit : x; } /* NaN passes */
 
 /* The bits of 2^(j / 32), less j << 18. */
 static const int32_t exp_table[32] IN_FLASH = {
@@ -72,17 +146,17 @@ static float quick_exp(float x)
     union { uint32_t bits; float real; } scale;
     if ((bits_of(x) & 0x7FFF0000) >= 0x42AE0000) /* |x| >= 87, or NaN */
         return expf(x);
-    const int16_t k = (int16_t)bits_of(x * 46.166241f + 12582912.0f);
-    const float r = (x - (float)k * 0.021659851f) - (float)k * 9.9831828e-7f;
+    const int16_t k = (int16_t)bits_of(mul_add(x, 46.166241f, 12582912.0f));
+    const float r = mul_add(-9.9831828e-7f, (float)k, mul_add(-0.021659851f, (float)k, x));
     scale.bits = (uint32_t)READ_INT32(exp_table[k & 31]) + ((uint32_t)(uint16_t)(k * 4) << 16);
-    return scale.real * (1.0f + r * (1.0f + 0.5f * r));
+    return scale.real * mul_add(mul_add(0.5f, r, 1.0f), r, 1.0f);
 }
 
 static float quick_tanh(float x)
 {
     if ((bits_of(x) & 0x7FFF0000) < 0x3E800000) { /* below 1/4, the series keeps more digits */
         const float x2 = x * x;
-        return x + x * x2 * (-0.33333333f + x2 * (0.13332f - x2 * 0.0525f));
+        return mul_add(mul_add(mul_add(-0.0525f, x2, 0.13332f), x2, -0.33333333f), x * x2, x);
     }
     return 1.0f - 2.0f / (quick_exp(x + x) + 1.0f);
 }
@@ -115,7 +189,7 @@ INLINE float dot(const float *weights, const float *x, unsigned count, float sum
 static float dot(const float *weights, const float *x, unsigned count, float sum)
 {
     for (; count; count--, weights++, x++)
-        sum += READ_FLOAT(*weights) * *x;
+        sum = mul_add(READ_FLOAT(*weights), *x, sum);
     return sum;
 }
 #endif

@@ -15,7 +15,10 @@
 #define FLOAT_NET_INPUTS 2
 #define FLOAT_NET_OUTPUTS 2
 #define FLOAT_NET_TUNABLES 1
-#define FLOAT_NET_TUNABLE_GAIN 0 /* gain: 1 from this index */
+
+/* gain: 1 from this index, at first 2.
+ */
+#define FLOAT_NET_TUNABLE_GAIN 0
 
 /* The flags that a step returns. */
 #define FLOAT_NET_SATURATED 1  /* a fixed-point value left its calibrated range and was clamped */

@@ -34,9 +34,10 @@ static bool frame_sent;
 static void ignore_log(avr_t *chip, const int level, const char *format, va_list arguments) {}
 static void skip_sleep(avr_t *chip, avr_cycle_count_t cycles) {}
 
+/* It stays due, or a sleeping chip would at once skip on to its next timer. */
 static avr_cycle_count_t wake(avr_t *chip, avr_cycle_count_t when, void *unused)
 {
-    return 0;
+    return chip->cycle + 1;
 }
 
 static void on_tx(avr_irq_t *irq, uint32_t byte, void *unused)

@@ -87,6 +87,7 @@ def pumping(cost: Cost, swings: Array, rng: np.random.Generator) -> Array:
     return np.asarray((cost.highest + cost.lowest + 0.3 * (cost.highest - cost.lowest) * waves) / 2)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a plan that diverged does not
 def arrives(cost: Cost, states: Array) -> bool:
     final_error = np.abs(cost.final @ (states[-1] - cost.goal)).max() / PLANNING.final_weight
     violation = np.abs(cost.violation(states)).max(initial=0) / PLANNING.constraint_weight

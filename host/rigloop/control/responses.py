@@ -68,7 +68,8 @@ def _response(setup: Setup, name: str) -> Response | None:
     settles = 2 * band < np.abs(steady).sum() < PATIENCE.most_bands * band
 
     steps = _step_response(plant.a, drive, output)
-    moved = steps @ np.sign(steady) if settles else np.abs(steps).sum(axis=1)
+    with np.errstate(over="ignore"):  # an unstable plant has long left the band by then
+        moved = steps @ np.sign(steady) if settles else np.abs(steps).sum(axis=1)
     if not (moved > band).any():
         return None
     rise = int(np.argmax(moved > band))

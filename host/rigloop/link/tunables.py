@@ -32,6 +32,11 @@ class Tunables:
         values = np.frombuffer(self._agent.read(messages.REGION_TUNABLES, self._size), "<f4")
         return {name: values[span].astype(np.float64) for name, span in self._spans.items()}
 
+    def __repr__(self) -> str:
+        """It asks nothing of the device, which may be closed."""
+        sizes = ", ".join(f"{name}[{span.stop - span.start}]" for name, span in self._spans.items())
+        return f"<tunables: {sizes or 'none'}; read() gives their values>"
+
     def write(self, given: System | Mapping[str, ArrayLike]) -> int:
         """All change between two ticks, or none does. Gives the first tick that has the new values."""
         if isinstance(given, System):

@@ -13,6 +13,7 @@ from rigloop.files import C_LIBRARY, ONNX, PathLike, claim, writing
 from rigloop.logs import Sources, read_logs
 from rigloop.system import System, load
 from rigloop.system.records import FixedPoint
+from rigloop.tasks.meanings import tunable_meanings
 from rigloop_codegen.backends.c import avr_can_read, generate_c, table_sizes
 from rigloop_codegen.errors import CheckError, UserError, suggest
 from rigloop_codegen.evaluate import FIXED_TOLERANCE
@@ -21,6 +22,7 @@ from rigloop_codegen.rounding import float32_error, probe_rows
 
 PRECISIONS = ("float", "fixed")
 TARGETS = ("c", "onnx")
+FILE_SUFFIXES = (".rlm", ".onnx", ".c", ".h", ".cpp", ".hpp", ".ino", ".zip")
 MOST_ROUNDING = 0.01  # of an output's range; `verify` holds the C to a closer bound
 CHECKED_VALUES = 50_000_000  # rows times constants, which keeps the check of a large network short
 
@@ -74,6 +76,11 @@ def codegen(
         raise UserError(f"There is no target {to!r}. {suggest(to, TARGETS)}")
     if to == "onnx" and precision == "fixed":
         raise UserError("ONNX is written in float. Leave out --precision fixed, or use --to c.")
+    if to == "c" and path.suffix.lower() in FILE_SUFFIXES and not path.is_dir():
+        raise UserError(
+            f"{path} is a file's name, and a C library is a folder. Give -o a folder such as {path.stem}, or "
+            "a name that ends in .onnx."
+        )
     if to == "c" and path.exists() and not path.is_dir():
         raise UserError(f"{path} is a file, and is never overwritten. Give -o a folder for the C library.")
     system = _with_tunables(without_segments(prepare(model, stream=stream)), list(tunable))
@@ -90,7 +97,10 @@ def codegen(
         except BudgetError as error:
             remedy = "Use --precision fixed, a smaller model or a larger board."
             raise CheckError(f"{error} {remedy}", error.details) from error
-        texts = generate_c(system.graph, system.inputs, system.outputs, name=name, dt_s=system.dt_s)
+        meanings = tunable_meanings(system)
+        texts = generate_c(
+            system.graph, system.inputs, system.outputs, name=name, dt_s=system.dt_s, meanings=meanings
+        )
         contents = {path / file: text.encode() for file, text in texts.items()}
     kind = ONNX if to == "onnx" else C_LIBRARY
     claim(*((file, kind) for file in contents), inputs=[model, calibration])

@@ -26,7 +26,6 @@ OPERATORS = {
     Op.LESS: "({} < {} ? 1.0f : 0.0f)",
     Op.LESS_EQUAL: "({} <= {} ? 1.0f : 0.0f)",
     Op.EQUAL: "({} == {} ? 1.0f : 0.0f)",
-    Op.SELECT: "({} != 0.0f ? {} : {})",
 }
 FUNCTIONS = {
     Op.ABS: "fabsf",
@@ -43,7 +42,16 @@ FUNCTIONS = {
     Op.MIN: "lesser",
     Op.MAX: "greater",
 }
-AS_CONDITION = " ? 1.0f : 0.0f) != 0.0f ?"
+AS_FLOAT = " ? 1.0f : 0.0f)"  # ends an expression that is true or false
+PARTNERS = {Op.SIN: Op.COS, Op.COS: Op.SIN}
+
+
+def _truth(expression: str) -> str | None:
+    """The condition, if the expression is 1 where that holds and otherwise 0."""
+    if expression.endswith(AS_FLOAT) and bare(expression) != expression:
+        condition = expression[1 : -len(AS_FLOAT)]
+        return condition if condition.isidentifier() else f"({bare(condition)})"
+    return {"1.0f": "1", "0.0f": "0"}.get(expression)
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,7 @@ class Place:
     name: str
     offset: int | None = 0  # None for a variable
     head: str = ""
+    row: str = ""  # where it starts, if it is a row of a table in flash
 
 
 class Printer:
@@ -61,6 +70,9 @@ class Printer:
         self.places: dict[Node, Place] = {}
         self.read_since_asked: set[Node] = set()
         self._uses = Counter(arg for node in plan.graph.nodes for arg in node.args)
+        turned = {(node.op, node.args[0]) for node in plan.graph.nodes if node.op in PARTNERS}
+        self._paired = {x for op, x in turned if x.size == 1 and (PARTNERS[op], x) in turned}
+        self._pairs: dict[Node, str] = {}
         self._named: dict[tuple[Node, Hashable], str] = {}
 
     def type_of(self, node: Node) -> str:
@@ -82,16 +94,25 @@ class Printer:
             text = self.compute(node, access)
             if node.op is not Op.GATHER and (self._uses[node] > 1 or len(text) > LONGEST_EXPRESSION):
                 if not text.isidentifier():
-                    text, expression = self.source.new_name("t"), bare(text)
-                    self.source.add(f"const {self.type_of(node)} {text} = {expression};")
+                    text = self.declare(self.source.new_name("t"), self.type_of(node), text)
                 self._named[node, access.key] = text
         return f"(float){text}" if wanted == "float" != self.type_of(node) else text
+
+    def declare(self, name: str, c_type: str, expression: str) -> str:
+        """Gives the text that reads it. A truth is kept as a byte, which is quicker to test than a float."""
+        if (truth := _truth(expression)) and c_type == "float":
+            self.source.add(f"const uint8_t {name} = {bare(truth)};")
+            return f"({name}{AS_FLOAT}"
+        self.source.add(f"const {c_type} {name} = {bare(expression)};")
+        return name
 
     def stored(self, node: Node, index: str) -> str:
         place = self.places[node]
         self.read_since_asked.add(node)
         if place.offset is None:
             return place.name
+        if place.row:
+            return self.source.read_table(place.name, f"{place.row} + {index}", "float")
         if place.head:
             index = (
                 place.head if index == "0" else self.source.call("wrap", f"{place.head} + {index}", node.size)
@@ -114,11 +135,17 @@ class Printer:
                 and (c_type == "float") == (self.type_of(product) == "float")
             ):
                 return self._sum(product, at, bare(self.element(other, other_at, c_type)))
+        if c_type == "float" and (fused := self._fused(node, reads)):
+            return fused
         args = [self.element(*read, "float" if node.op is Op.TO_INT16 else c_type) for read in reads]
         if c_type != "float":
             return self._integer(node, access, args)
+        if node.op is Op.LESS and any(arg.op is Op.CONSTANT for arg in node.args):
+            return f"({self.source.call('below', *map(bare, args))}{AS_FLOAT}"
+        if node.op is Op.SELECT:
+            return self._select(*args)
         if node.op in OPERATORS:
-            return OPERATORS[node.op].format(*args).replace(AS_CONDITION, ") ?")
+            return OPERATORS[node.op].format(*args)
         if node.op is Op.MAX and node.args[1].is_constant(0):
             return self.source.call("relu", bare(args[0]))
         if (
@@ -128,6 +155,30 @@ class Printer:
         ):
             return self.source.call("at_most" if node.op is Op.MIN else "at_least", *map(bare, args))
         return self.source.call(FUNCTIONS[node.op], *map(bare, args))
+
+    def _select(self, condition: str, chosen: str, other: str) -> str:
+        test = _truth(condition) or self.source.call("is_set", bare(condition))
+        if _truth(chosen) and _truth(other):
+            return f"(({test} ? {_truth(chosen)} : {_truth(other)}){AS_FLOAT}"
+        return f"({test} ? {chosen} : {other})"
+
+    def _fused(self, node: Node, reads: list[tuple[Node, Access]]) -> str | None:
+        """A sum with a product that nothing else reads, or a sine and a cosine that share their work."""
+        if node.op in PARTNERS and node.args[0] in self._paired and not self.source.is_in_loop:
+            if (angle := node.args[0]) not in self._pairs:
+                call = self.source.call("sine_and_cosine", bare(self.element(*reads[0], "float")))
+                self._pairs[angle] = self.declare(self.source.new_name("pair"), "sine_pair", call)
+            return f"{self._pairs[angle]}.{'sine' if node.op is Op.SIN else 'cosine'}"
+        for side in (1, 0) if node.op in (Op.ADD, Op.SUB) else ():
+            product, at = reads[side]
+            is_own = product not in self.places and self._uses[product] == 1
+            if product.op is Op.MUL and is_own and self.type_of(product) == "float":
+                terms = [self.element(*read, "float") for read in (*operands(product, at), reads[1 - side])]
+                if node.op is Op.SUB:
+                    turned = int(product.args[1].op is Op.CONSTANT) if side else 2
+                    terms[turned] = f"-{terms[turned]}"
+                return self.source.call("mul_add", *map(bare, terms))
+        return None
 
     def _integer(self, node: Node, access: Access, args: list[str]) -> str:
         source = self.source
@@ -158,8 +209,10 @@ class Printer:
         self.source.add(f"{c_type} {total} = {start};")
         with self.source.loop(reads[0][1].indices.shape[-1]):
             factors = [self.element(arg, at, c_type) for arg, at in reads if not arg.is_constant(1)]
-            widening = "(int32_t)" * (c_type != "float" and len(factors) > 1)
-            self.source.add(f"{total} += {widening}{bare(' * '.join(factors))};")
+            if c_type == "float" and len(factors) > 1:
+                self.source.add(f"{total} = {self.source.call('mul_add', *map(bare, factors), total)};")
+            else:
+                self.source.add(f"{total} += {'(int32_t)' * (len(factors) > 1)}{bare(' * '.join(factors))};")
         return total
 
     def _dot(self, node: Node, reads: list[tuple[Node, Access]], start: str, c_type: str) -> str | None:
@@ -171,7 +224,7 @@ class Printer:
         element_type = "float" if c_type == "float" else "int16_t"
         fits = c_type == "float" or np.abs(weights.data).max() <= INT16_MAX
         in_one_run = (np.diff(at.indices) == 1).all() and (not place.head or count == vector.size)
-        if not (fits and in_one_run and self.type_of(vector) == element_type):
+        if place.row or not (fits and in_one_run and self.type_of(vector) == element_type):
             return None
         # Even rows keep 16-bit weights aligned to words, which Arm loads two at a time.
         stride = count + (count % 2 if c_type != "float" else 0)

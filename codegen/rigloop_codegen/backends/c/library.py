@@ -1,7 +1,7 @@
 """The files of a generated library."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -16,9 +16,15 @@ from rigloop_codegen.templating import render
 AVR_LARGEST_TABLE_BYTES, AVR_ALL_TABLES_BYTES = 2**15 - 1, 60_000
 SYSTEM_HEADERS = {"arduino", "endian", "features", "inttypes", "limits", "math", "stddef", "stdint", "string"}
 NEEDS = {
-    "quick_tanh": ["quick_exp"],
-    "sigmoid": ["quick_exp"],
-    "dot_ring": ["dot"],
+    "at_most": ["below"],
+    "at_least": ["below"],
+    "row_at": ["below"],
+    "quick_exp": ["mul_add"],
+    "quick_tanh": ["quick_exp", "mul_add"],
+    "sigmoid": ["quick_exp", "mul_add"],
+    "sine_and_cosine": ["mul_add"],
+    "dot": ["mul_add"],
+    "dot_ring": ["dot", "mul_add"],
     "dot16_ring": ["dot16"],
     "narrow": ["shift_down"],
     "to_int16": ["narrow", "shift_down"],
@@ -32,8 +38,12 @@ def generate_c(
     *,
     name: str = "model",
     dt_s: float | None = None,
+    meanings: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """The text of `NAME.h`, `NAME.c` and the manifests that make them a PlatformIO and Arduino library."""
+    """The text of `NAME.h`, `NAME.c` and the manifests that make them a PlatformIO and Arduino library.
+
+    `meanings` say what the tunables hold, by name.
+    """
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name) or name.lower() in SYSTEM_HEADERS:
         raise UserError(
             f"{name!r} cannot name a C library. Use a letter and then up to 39 letters, digits or "
@@ -52,6 +62,7 @@ def generate_c(
         "dt_s": dt_s,
         "step": step,
         "tunables": tunables,
+        "meanings": meanings or {},
         "tunable_count": sum(node.size for node in step.graph.tunables),
         "helpers": helpers,
         "too_large_for_avr": not avr_can_read([table.bytes for table in step.source.tables.values()]),

@@ -32,6 +32,10 @@ class Source:
     def add(self, line: str) -> None:
         self.lines.append("    " * (1 + len(self._counters)) + line)
 
+    @property
+    def is_in_loop(self) -> bool:
+        return bool(self._counters)
+
     def new_name(self, prefix: str) -> str:
         self._names += 1
         return f"{prefix}{self._names}"

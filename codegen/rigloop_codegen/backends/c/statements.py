@@ -112,11 +112,15 @@ class Step:
         if node.op is Op.DELAY:
             self._push(node)
             return
+        if node.op is Op.LOOKUP and node.args[0].op is Op.CONSTANT and node.size > 1:
+            table = source.table("table", node.args[0].data, "float")
+            printer.places[node] = Place(table, row=self._row(node))
+            self._note_reads()
+            return
         name = source.new_name("v")
         if node.size == 1 and node.op not in (Op.SCATTER, Op.DEPOSIT):
             value = self._look_up(node) if node.op is Op.LOOKUP else printer.compute(node, whole(node, 1))
-            source.add(f"const {c_type} {name} = {bare(value)};")
-            printer.places[node] = Place(name, None)
+            printer.places[node] = Place(printer.declare(name, c_type, value), None)
             self._note_reads()
             return
         self._buffers[node] = Buffer(c_type, node.size, len(source.lines), len(source.lines))

@@ -3,10 +3,12 @@
 import re
 import textwrap
 from collections.abc import Collection, Iterable
+from itertools import islice
 
 import numpy as np
 
 LINE_WIDTH = 110
+EXCERPT_VALUES = 6
 BYTES = {"float": 4, "int32_t": 4, "uint32_t": 4, "int16_t": 2, "uint16_t": 2, "uint8_t": 1}
 
 
@@ -26,6 +28,12 @@ def initialiser(values: Iterable[float], c_type: str) -> str:
     return textwrap.fill(
         text, LINE_WIDTH, initial_indent="    ", subsequent_indent="    ", break_on_hyphens=False
     )
+
+
+def excerpt(values: Iterable[float]) -> str:
+    """The first few, for people."""
+    shown = [f"{value:.4g}" for value in islice(values, EXCERPT_VALUES + 1)]
+    return ", ".join(shown[:EXCERPT_VALUES]) + " and so on" * (len(shown) > EXCERPT_VALUES)
 
 
 def comment(text: object) -> str:
