@@ -4,7 +4,6 @@ import ctypes
 import heapq
 import math
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from itertools import count
 
 import numpy as np
@@ -93,7 +92,7 @@ class SimulatedRig(EmulatedPort):
             self._drive.step,
             self._motion.advance,
             self._sense.step,
-            partial(noises.standard_normal, (NOISE_ROWS, len(harness.noises))),
+            lambda: noises.standard_normal((NOISE_ROWS, len(harness.noises))),
             self._from_board,
             driven,
             len(self._motion.inputs),
