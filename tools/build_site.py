@@ -23,7 +23,7 @@ SECTIONS = {
     "Guides": "guides/heater guides/motor guides/balancer guides/arm guides/log guides/policy tutorial",
     "Rigs": "rigs boards live hil firmware",
     "Models": "logs models discovery structured-models arms plants estimation",
-    "Controllers": "tuning control tracking learning policies codegen",
+    "Controllers": "tuning control mpc tracking learning policies codegen",
     "Reference": "commands python rig-toml changelog benchmarks",
     "Developing": "contributing architecture",
 }
@@ -38,7 +38,7 @@ CONFIGURATION = {
     "myst_heading_anchors": 3,
     "add_module_names": False,
     "autodoc_member_order": "bysource",
-    "python_use_unqualified_type_names": True,
+    "autodoc_typehints": "none",  # NumPy's aliases would be spelt out in full
     "maximum_signature_line_length": 90,
 }
 BOUNDS = {"minimum": "from", "exclusiveMinimum": "over", "maximum": "to", "exclusiveMaximum": "under"}

@@ -50,18 +50,34 @@ def success_text(controller: System, robustness: Robustness) -> str:
     )
 
 
+def _mpc_lines(facts: dict[str, Any]) -> list[str]:
+    reach = f"It looks {facts['horizon_s']:.3g} s ahead" if facts["horizon_s"] else "It needs no look ahead"
+    if bounded := ", ".join(facts["bounded"]):
+        reach += f", and aims {facts['margin']:.0%} inside the bounds on {bounded}"
+    work = f"A step takes at most {facts['most_operations']:,} float operations"
+    if facts["worst_step_s"]:
+        work += f", or {_time_text(facts['worst_step_s'])} on the {facts['board']}"
+    return [f"{reach}.", f"{work} (rows: {facts['rows']}, pivots: {facts['pivots']})."]
+
+
+def _time_text(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
+
+
 def _lines(facts: dict[str, Any]) -> list[str]:
     lines = []
     if fitted := facts.get("parameters"):
         lines.append("Refitted: " + ", ".join(f"{name} = {value:.3g}" for name, value in fitted.items()))
     if "manoeuvre_s" in facts:
         lines.append(f"It first tracks a planned manoeuvre of {facts['manoeuvre_s']:.2f} s.")
+    if mpc := facts.get("mpc"):
+        lines += _mpc_lines(mpc)
     if slowest := facts["poles"][:MOST_POLES]:
         lines.append(f"Slowest poles, in 1/s: {rates_text(slowest)}")
     for name, margin in facts["margins"].items():
         lines.append(
             f"Margins at {name}: gain {margin['gain_low']:.2g} to {margin['gain_high']:.3g} times, "
-            f"phase {margin['phase_deg']:.0f} degrees, delay {margin['delay_s'] * 1e3:.3g} ms, "
+            f"phase {margin['phase_deg']:.0f} degrees, delay {_time_text(margin['delay_s'])}, "
             f"peak sensitivity {margin['peak_sensitivity']:.2f}"
         )
     return lines
