@@ -64,7 +64,13 @@ def propeller(tmp_path):
 @pytest.mark.parametrize("method", ["pid", "lqr"])
 def test_a_heater_is_held_without_a_negative_command_or_a_false_alarm(heater, method):
     controller = rigloop.design(heater["simulation"]["plant"], heater, method=method, runs=32)
-    log = rigloop.run(heater, NATIVE, controller=controller, seconds=2500, setpoint="temp=85@0,30@700").log
+    with rigloop.connect(heater, NATIVE, controller=controller) as device:
+        device.set_tunables({"setpoint": 85})  # bare steps, since a planned move would not reach the limits
+        device.start(2500)
+        device.wait(700)
+        device.set_tunables({"setpoint": 30})
+        device.wait()
+        log = device.stop().log
     assert log["power"].min() == 0 and log["power"].max() == 1
     assert log["temp"].max() < 85 + 0.1 * 64 and log["temp"][-1] == pytest.approx(30, abs=0.5)
     assert rigloop.hil(heater, controller, port=NATIVE).passed
@@ -164,7 +170,7 @@ def test_a_fixed_point_sensor_that_saturates_stops_the_run(example, tmp_path):
         "mlp",
         history=2,
         layers=[8],
-        iterations=20,
+        iterations=100,
         output=tmp_path / "current.rlm",
     )
     rig["sensors"]["estimate"] = {
