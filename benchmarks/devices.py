@@ -111,7 +111,7 @@ def main():
         )
     fast = cartpole() | {"rate_hz": 1000}
     fast["sensors"]["x"]["speed"] = True
-    rows.append(["sim:native at 1 kHz, times real time", f"{timed_run(fast, 'sim:native', 60)[2]:.1f}", 100])
+    rows.append(["sim:native at 1 kHz, times real time", f"{timed_run(fast, 'sim:native', 60)[2]:.1f}", 300])
     device, recording, speed = timed_run(fast, "sim:uno", 60)
     image = device.port.emulator.image
     rows += [

@@ -4,14 +4,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_Step = Callable[[NDArray[Any]], NDArray[Any]]
+_Step = Callable[[NDArray[Any], NDArray[Any]], object]
 
 class Lockstep:
     is_held: bool
     def __init__(
         self,
         drive: _Step,
-        advance: _Step,
+        advance: Callable[[NDArray[Any]], NDArray[Any]],
         sense: _Step,
         draw_noise: Callable[[], NDArray[Any]],
         from_board: NDArray[Any],

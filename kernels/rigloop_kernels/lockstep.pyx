@@ -23,6 +23,7 @@ cdef inline int assign(cnp.ndarray target, cnp.ndarray source) except -1:
 cdef class Lockstep:
     """from_board --drive--> driven --advance--> sensed --sense--> to_board
 
+    `drive` and `sense` write to their second argument, and `advance` gives an array.
     `driven` starts with the plant's inputs. `sensed` has its `outputs`, then `noise`, then `from_board`.
     `draw_noise` gives many rows of that noise at once. While `is_held`, the plant does not advance.
     """
@@ -51,7 +52,7 @@ cdef class Lockstep:
 
     cpdef void move(self):
         """The plant answers the board's last step."""
-        assign(self.driven, self.drive(self.from_board))
+        self.drive(self.from_board, self.driven)
         if not self.is_held:
             assign(self.outputs, self.advance(self.inputs))
         self.update_board()
@@ -67,7 +68,7 @@ cdef class Lockstep:
             memcpy(noise, &self.noise_rows[self.noise_row, 0], noises * sizeof(double))
             self.noise_row += 1
         memcpy(noise + noises, cnp.PyArray_DATA(self.from_board), cnp.PyArray_NBYTES(self.from_board))
-        assign(self.to_board, self.sense(self.sensed))
+        self.sense(self.sensed, self.to_board)
 
     def coast(self, Py_ssize_t most_steps, board, uintptr_t bench, cnp.ndarray watched):
         """Moves the plant and then steps the board, until a watched word of the bench leaves its range.

@@ -127,8 +127,11 @@ cdef class Machine:
                     0 if shape[0] == 1 else strides[0] // item,
                     0 if shape[1] == 1 else strides[1] // item, strides[2] // item)
 
-    def step(self, inputs):
-        """Advance a one-lane machine by a step: a sequence of inputs in, an array of outputs out."""
+    def step(self, inputs, cnp.ndarray result=None):
+        """Advance a one-lane machine by a step: a sequence of inputs in, an array of outputs out.
+
+        They go into `result`, if there is one.
+        """
         cdef real* values = self.space.values
         cdef real* target = values + self.input_offset
         cdef Py_ssize_t i
@@ -141,7 +144,11 @@ cdef class Machine:
         else:
             raise ValueError(f"a step takes {self.input_size} inputs, not {len(inputs)}")
         execute(&self.space, self.body)
-        cdef cnp.ndarray result = cnp.PyArray_SimpleNew(1, &self.output_size, type_number())
+        if result is None:
+            result = cnp.PyArray_SimpleNew(1, &self.output_size, type_number())
+        elif (cnp.PyArray_TYPE(result) != type_number() or not cnp.PyArray_ISCARRAY(result)
+              or cnp.PyArray_SIZE(result) != self.output_size):
+            raise ValueError(f"a step gives {self.output_size} outputs in a row")
         target = <real*>cnp.PyArray_DATA(result)
         for i in range(self.output_count):
             memcpy(target, values + self.outputs[2 * i], self.outputs[2 * i + 1] * sizeof(real))

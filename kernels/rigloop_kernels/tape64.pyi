@@ -23,7 +23,9 @@ class Machine:
     def run(
         self, batch: int, steps: int, starts: _Ports, inputs: _Ports, outputs: _Ports, ends: _Ports
     ) -> None: ...
-    def step(self, inputs: Sequence[float] | NDArray[Any]) -> NDArray[Any]: ...
+    def step(
+        self, inputs: Sequence[float] | NDArray[Any], result: NDArray[Any] | None = None
+    ) -> NDArray[Any]: ...
 
 class RungeKutta:
     def __init__(

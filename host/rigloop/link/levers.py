@@ -99,16 +99,17 @@ class Lever:
         base = self.steady + self.level * middle
         swing = self.level * (1 - abs(middle))
         self._signal = swing * signal[-1] if signal else self._signal
-        low, high = self.low, self.high
-        wanted = [base + swing * each for each in signal]
-        return [self.idle + self.size * (low if x < low else high if x > high else x) for x in wanted]
+        idle, size, low, high = self.idle, self.size, self.low, self.high
+        return [
+            idle + size * (low if (x := base + swing * s) < low else high if x > high else x) for s in signal
+        ]
 
     def centre(self) -> None:
         """A PD law that gives the axis the poles s^2 + 1.5 omega s + omega^2."""
         if self.axis:
             omega = CAUTION.braking_rad_s if self.axis.reach > CAUTION.braking else CAUTION.centring_rad_s
             wanted = -omega * (omega * self.axis.position + 1.5 * self.axis.speed) / self.gain
-            self.steady = min(max(wanted, -1), 1)
+            self.steady = wanted if -1 < wanted < 1 else math.copysign(1, wanted)
 
     def calm(self, elapsed_s: float) -> None:
         """Behind a spring, a sensor answers a short pulse little and a resonance much. The gain follows."""

@@ -65,6 +65,7 @@ class Run:
         self._valid_ticks = max(math.ceil(0.8 * timeout_s * rig.rate_hz), 3)
         self._queue_ticks = DRIVE_VALUES // max(len(rig.actuators), 1) * self._row_ticks
         self._heartbeat_s = timeout_s / 5
+        self._sample_patience_s = max(2.5 * recorder.every * rig.dt_s, 0.03)
         self._stride_s = min(max(LONGEST_STRIDE_S, rig.dt_s / 2), self._heartbeat_s)
         if commands:
             self._stride_s = min(self._stride_s, max(self._queue_ticks // 2, 1) * rig.dt_s)
@@ -134,7 +135,7 @@ class Run:
         """Only while the device is heard: a silent one may be in its bootloader, or unable to report."""
         agent = self.agent
         now_s = agent.port.now_s()
-        patience_s = PATIENCE_S if self.is_arming else max(2.5 * self.recorder.every * self.rig.dt_s, 0.03)
+        patience_s = PATIENCE_S if self.is_arming else self._sample_patience_s
         if now_s - agent.heard_s > patience_s:
             agent.listen(BOOT_S)
             if agent.heard_s < now_s:

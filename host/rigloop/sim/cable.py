@@ -44,6 +44,8 @@ class Cable:
 
     def take(self) -> bytes:
         """What has reached the host."""
+        if not self.to_host:
+            return b""
         data = bytes(self.to_host[: self._piece_bytes or None])
         del self.to_host[: len(data)]
         return data
