@@ -1,5 +1,6 @@
 """An actuator and the sensor that it moves, with the weak feedback that keeps an excitation centred."""
 
+import math
 from dataclasses import dataclass, field
 
 from rigloop_codegen.channels import Channel
