@@ -1,8 +1,6 @@
 """What a release stored opens whole. The folder's name is the commit that wrote its files."""
 
-import hashlib
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -12,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import rigloop
 from rigloop.rig import example_folder
+from rigloop.tasks.verify import measure_c
 
 STORED = Path(__file__).parent / "stored" / "94b9386"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -34,14 +33,13 @@ def test_a_stored_system_gives_the_same_numbers_and_so_does_its_new_file(name, t
     assert (new.validation, new.setpoints, new.outputs) == (old.validation, old.setpoints, old.outputs)
 
 
-@pytest.mark.parametrize("name", [name for name in EXPECTED if "c_sha256" in EXPECTED[name]])
-def test_the_c_of_a_stored_network_is_unchanged(name, tmp_path):
-    rigloop.codegen(STORED / f"{name}.rlm", tmp_path)
-    # But for the inner loop of a processor that the release had none for.
-    source = re.sub(
-        rb"#elif defined\(__ARM_ARCH_6M__\).*?(?=#else)", b"", (tmp_path / "model.c").read_bytes(), flags=re.S
-    )
-    assert hashlib.sha256(source).hexdigest() == EXPECTED[name]["c_sha256"]
+@pytest.mark.parametrize("name", ["ss", "gru", "fixed"])
+def test_the_c_of_a_stored_network_gives_those_numbers_too(name, tmp_path):
+    system = rigloop.codegen(STORED / f"{name}.rlm", tmp_path).system
+    files = {file.name: file.read_text() for file in tmp_path.glob("model.*")}
+    inputs = np.float32(0.3 * np.sin(np.arange(12)[:, None] + np.arange(len(system.inputs))))
+    outputs = measure_c(files, "native", inputs, len(system.outputs))[0]
+    assert_allclose(outputs, system.simulate(inputs), rtol=1e-5, atol=1e-6)
 
 
 def test_stored_models_keep_their_intervals_and_their_refusal(tmp_path):
