@@ -1,0 +1,9 @@
+from collections.abc import Iterable
+
+_Sample = tuple[int, list[float]]
+
+def take_samples(messages: list[bytes], samples: list[_Sample]) -> list[bytes]: ...
+def make_rows(
+    given: Iterable[_Sample], channels: int, next_tick: int, every: int, rate_hz: float
+) -> tuple[bytes, int, int]: ...
+def csv_lines(rows: bytes, channels: int) -> bytes: ...
