@@ -8,6 +8,8 @@ from scipy.signal import cont2discrete
 
 import rigloop
 from rigloop import CheckError
+from rigloop.control.lqg.graph import Swappable
+from rigloop.control.settings import Settings
 from rigloop_codegen.backends.tape import Stepper
 
 GOAL = 60.0
@@ -215,3 +217,16 @@ def test_a_trial_that_breaks_a_rate_limit_fails(tmp_path):
     (kiln(tmp_path) / "rig.toml").write_text(RIG.format(scale=0.1) + CONSTRAINED)
     with pytest.raises(CheckError, match="rate limit"):
         rigloop.tune(tmp_path, "sim:native", method="lqg")
+
+
+def test_two_loops_are_tuned_within_an_unos_memory(tmp_path):
+    rigloop.init(tmp_path, "two-tanks")
+    assert rigloop.tune(tmp_path, "sim:uno").trips == 0
+
+
+def test_a_stack_that_reaches_the_variables_stops_the_emulator(tmp_path):
+    rigloop.init(tmp_path, "two-tanks")
+    rig = rigloop.load_rig(tmp_path).apparatus
+    too_large = Swappable(Settings.of(rig).task(rig), np.ones(2), order=2, taps=4).system()
+    with pytest.raises(CheckError, match="more for its stack"):
+        rigloop.run(tmp_path, "sim:uno", controller=too_large, seconds=3)

@@ -49,7 +49,9 @@ class EmulatedPort(Port):
         self.board = emulator.image.board
         self.name = f"sim:{self.board.name}"
         self.bench.step_us = step_us
-        self._now_us = self._booted_us = 0
+        self._now_us = 0
+        self._booted_us = 0
+        self._stack_bytes = 0
         self._rx, self._tx = (memoryview(line).cast("B") for line in (self.bench.rx, self.bench.tx))
         self._pacer: Pacer | None = None
         emulator.reset()
@@ -115,8 +117,11 @@ class EmulatedPort(Port):
         bench = self.bench
         if bench.tx_length > TX_HELD_BYTES:
             self._collect()
-        if bench.crashed:
+        # A stack that reaches the variables spoils them, and may run on. A bootloader changes the image.
+        if bench.stack_bytes > self._stack_bytes and (bench.crashed or not bench.boot_address):
+            self._stack_bytes = bench.stack_bytes
             self.emulator.image.check_fit(bench.stack_bytes)
+        if bench.crashed:
             raise CheckError(f"The firmware crashed on the emulated {self.board.name}.")
 
     def _collect(self) -> None:

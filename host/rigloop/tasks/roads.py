@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 import numpy as np
 
 from rigloop.control.learning.checkpoints import Checkpoints
+from rigloop.control.lqg.graph import Swappable
 from rigloop.control.methods.lqg import candidate_of, plant_of
 from rigloop.control.refit import refit
 from rigloop.control.settings import Settings
@@ -22,6 +23,7 @@ from rigloop.plants import Designable, Plant, PlantSource, load_designable
 from rigloop.rig import Rig
 from rigloop.system import System
 from rigloop.system.local import LocalModel
+from rigloop.tasks.budget import check_board
 from rigloop.tasks.connect import board_of, connect, is_simulated
 from rigloop.tasks.design import assessed, designed
 from rigloop.tuning.black_box import BlackBox
@@ -30,7 +32,7 @@ from rigloop.tuning.local_fit import LocalFit
 from rigloop.tuning.obstacles import refuse_fast_fall, refuse_slow_tick
 from rigloop.tuning.pulses import Contact
 from rigloop.tuning.session import Diary, LimitError, Session
-from rigloop.tuning.task import firmware_for, is_angle, is_swing_up, modelled_sensors
+from rigloop.tuning.task import firmwares_for, is_angle, is_swing_up, modelled_sensors
 from rigloop.tuning.trial import Trial, try_out
 from rigloop_codegen.errors import CheckError, UserError
 
@@ -85,7 +87,7 @@ class Roads:
 
     def _black_box(self) -> Outcome:
         task = self.task.sensing(modelled_sensors(self.task))
-        firmware = firmware_for(task, board_of(self.rig, self.port))
+        firmware = self._firmware(task)
         is_own_method = self.settings.method in (None, "lqg")
         with self._session(firmware.system(), task) as session:
             box = BlackBox(session, firmware, self.seed, self._stored_contact(), self._store_contact)
@@ -109,6 +111,17 @@ class Roads:
         )[0]
         return Outcome(controller, _as_model(source, self.task), trial, "black box")
 
+    def _firmware(self, task: Task) -> Swappable:
+        """The largest that fits. Only a run on the emulator shows its stack."""
+        board = board_of(self.rig, self.port)
+        *larger, smallest = firmwares_for(task, board)
+        for firmware in larger:
+            with suppress(CheckError):
+                if board.family == "avr":
+                    check_board(self.rig, firmware.system())
+                return firmware
+        return smallest
+
     def _from_controller(self, controller: System) -> Outcome:
         task = self.task.sensing(modelled_sensors(self.task))
         self.diary.notify("Exciting the rig under its controller.")
@@ -119,7 +132,7 @@ class Roads:
                 raise CheckError(
                     f"The controller does not hold the rig: {limit} reached its limit."
                 ) from limit
-        firmware = firmware_for(task, board_of(self.rig, "sim:native"))
+        firmware = firmwares_for(task, board_of(self.rig, "sim:native"))[0]
         fit = LocalFit(task, firmware.sizes, time_scale, firmware.order, firmware.taps, has_rest=False)
         return self._tried("black box, from a controller", task, lambda: _local(fit(self.diary.logs)))
 

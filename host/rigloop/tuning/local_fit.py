@@ -13,6 +13,7 @@ from rigloop.models.armax import Hints, Identified, Record, identify
 from rigloop.models.glitches import without_glitches
 from rigloop.system.local import LocalModel
 from rigloop_codegen.channels import names_of
+from rigloop_codegen.errors import CheckError
 from rigloop_codegen.operations import Array
 
 
@@ -88,6 +89,11 @@ class LocalFit:
                 if min(steps, left) >= FOCUS.fewest_steps:
                     pieces.append((commands[-left:] / self.sizes, (readings[-left:] - goal) / tolerances))
                     left = max(left - steps, 0)
+        if not pieces:
+            raise CheckError(
+                "The runs end too soon for a model of the rig and its delay. Check that the sensors read "
+                "sensibly, with `rigloop check`, and that their limits leave it room."
+            )
         errors = np.vstack([y for _, y in pieces])
         start = (task.vector(task.start) - goal) / tolerances
         has_goal = np.isin(task.names, list(task.goal))

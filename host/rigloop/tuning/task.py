@@ -65,13 +65,11 @@ def is_angle(channel: Channel) -> bool:
     return bool(channel.turn or (channel.unit and conversion(channel.unit, "rad")))
 
 
-def firmware_for(task: Task, board: Board) -> Swappable:
-    """With the highest order and the longest delay that the board has room for."""
+def firmwares_for(task: Task, board: Board) -> list[Swappable]:
+    """Those that the board may have room for, from the highest order and the longest delay down."""
     sizes = np.abs(ranges(task.actuators)).max(axis=0)
     room = ((board.ram_bytes or np.inf) - FIRMWARE_RAM_BYTES) / TUNABLE_BYTES
     taps = max(MOST_TAPS // len(task.actuators), 4)
-    for order in range(MOST_ORDER, 1, -1):
-        firmware = Swappable(task, sizes, order, taps if order > 3 else taps // 2)
-        if sum(values.size for values in firmware.idle.values()) <= room:
-            break
-    return firmware
+    shapes = [(order, taps if order > 3 else taps // 2) for order in range(MOST_ORDER, 1, -1)]
+    *larger, smallest = (Swappable(task, sizes, *shape) for shape in [*shapes, (2, 2), (1, 2)])
+    return [*(each for each in larger if sum(map(np.size, each.idle.values())) <= room), smallest]
