@@ -104,6 +104,43 @@ def test_vector_maths_is_accurate_everywhere(name, dtype, lanes):
     assert_allclose(actual, expected, rtol=4 * limits.eps, atol=floor)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("count", [2, 4, 7])
+def test_sines_that_one_lane_takes_at_once(count, dtype):
+    rng = np.random.default_rng(count)
+    rows = rng.choice([1, 1, 1, 1e3, 1e9, np.nan], (200, count)) * rng.normal(size=(200, count))
+    x = ops.input("x", count)
+    waves = [(ops.cos if i % 3 else ops.sin)(x[i]) for i in range(count)]
+    graph = Graph([x], {"waves": ops.concat(waves), "nested": ops.sin(waves[0]) + ops.cos(ops.sin(waves[1]))})
+    rows = rows.astype(dtype)
+    actual = Tape(graph, dtype=dtype, lanes=1).map(rows)
+    assert_allclose(actual, evaluate(graph, rows), rtol=0, atol=4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("lanes", "size"), [(1, 1), (1, 3), (8, 1), (8, 15), (24, 1), (64, 1)])
+def test_long_sums_of_products_are_exact_on_integers(lanes, size, dtype):
+    rng = np.random.default_rng(size)
+    x = ops.input("x", 3 * size)
+    rows = rng.integers(-5, 6, (lanes + 1, x.size))
+    parts = [ops.concat(-element for element in x[:size]), x[size : 2 * size], x[2 * size :], x[0]]
+    parts += [ops.constant(-3), ops.parameter("w", 2), ops.parameter("v", rng.integers(5, size=size))]
+    for _ in range(30):
+        total = parts[0]
+        for a, b, form in rng.integers([len(parts), len(parts), 16], size=(rng.integers(1, 20), 3)):
+            term = [parts[a], -parts[a], parts[a] * parts[b], -parts[a] * parts[b]][form % 4]
+            total = [total + term, total - term, term - total, -(term + total)][form // 4]
+        graph = Graph([x], {"total": total, "quotient": (parts[1] * parts[3] - parts[2]) / 4})
+        assert (Tape(graph, dtype=dtype, lanes=lanes).map(rows) == evaluate(graph, rows)).all()
+
+
+@pytest.mark.parametrize("lanes", [1, 8])
+def test_a_sum_keeps_its_order(lanes):
+    a, b, c = x = ops.input("x", 3)
+    graph = Graph([x], {"lost": (a + b) - c, "kept": a + (b - c), "negative zero": 1 / (0 * -a)})
+    assert Tape(graph, lanes=lanes).map([[1, 1e20, 1e20]]).tolist() == [[0, 1, -np.inf]]
+
+
 @pytest.mark.parametrize("lanes", [1, 32])
 def test_a_clamp_does_not_hide_nan(lanes):
     x = ops.input("x")

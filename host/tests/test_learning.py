@@ -78,7 +78,7 @@ def test_the_unicycle_is_learnt_from_trials_alone():
     rig = load_rig(example_folder("unicycle"))
     result = learn(rig, "sim:native", trials=14, seed=1)
     with connect(rig, "sim:native", controller=result.controller, seed=9) as device:
-        assert np.mean([device.run(2.5).ok for _ in range(50)]) >= 0.8
+        assert np.mean([device.run(2.5).ok for _ in range(300)]) >= 0.8
 
 
 @pytest.mark.parametrize("degree", [1, 2, 3])

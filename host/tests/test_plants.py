@@ -166,12 +166,23 @@ def test_a_batch_across_lanes_equals_its_members_alone():
     np.testing.assert_allclose(solver.solve(starts, np.arange(5.0), inputs), alone, atol=1e-7)
 
 
+@pytest.mark.parametrize("count", [0, 3, 70])
+def test_a_batch_may_share_its_start_or_its_inputs(count):
+    solver, times_s, ramp = Solver(OSCILLATOR), np.arange(3.0), np.arange(3.0)[:, None]
+    expected = np.tile(solver.solve([1, 0], times_s, ramp, interpolate=True), (count, 1, 1))
+    for start, inputs in (([1, 0], np.tile(ramp, (count, 1, 1))), (np.tile([1, 0], (count, 1)), ramp)):
+        np.testing.assert_allclose(
+            solver.solve(start, times_s, inputs, interpolate=True), expected, atol=1e-7
+        )
+
+
 @pytest.mark.parametrize("starts", [[1.0], [[0.1]] * 40 + [[1.0]]])
 def test_divergence_ends_with_its_time(starts):
     x = sympy.Symbol("x")
     with pytest.raises(CheckError, match="diverges at 1 s") as failure:
         Solver(plant_from_equations({x: x**2})).solve(starts, [0, 2])
     assert failure.value.details["time_s"] == pytest.approx(1, abs=1e-6)
+    assert ("trajectory 40" in str(failure.value)) == (len(starts) > 1)
 
 
 def test_work_on_a_stiff_plant_is_bounded():

@@ -9,6 +9,7 @@ cdef extern from *:
     ctypedef void* unaliased "void* __restrict"
 
 include "active_set.pxi"
+include "fused.pxi"
 
 cdef enum:
     UNROLLED = 32
@@ -19,8 +20,12 @@ cpdef enum Opcode:
     COPY, NEG, ABS, SIGN, FLOOR, SQRT, EXP, LOG, SIN, COS, TANH, SIGMOID
     ADD, SUB, MUL, DIV, MIN, MAX, ATAN2, LESS, LESS_EQUAL, EQUAL
     SELECT, MUL_ADD, MUL_SUB, SUB_MUL
+    SINES         # four sines or cosines, whose operands and then results are at indices[b]; a: half turns
+    SCALAR_TERMS  # out = c + the sum of `rows` Terms, which are at indices[b]
+    QUOTIENT      # SCALAR_TERMS, divided by a
     VECTOR = 32
     ZERO = 64     # out[:count] = 0
+    TERMS         # out[:count] = the sum of `rows` Terms, which are at indices[b]
     SPREAD        # out[i, :] = a[i]
     GATHER        # out[i] = a[indices[b + i]], in rows `inner` long
     SCATTER       # out[indices[b + i]] += a[i], in rows `inner` long
@@ -61,8 +66,8 @@ cdef inline real element(int op, const real* pa, const real* pb, const real* pc)
     elif op == SQRT: return math.sqrtf(a) if single() else <real>math.sqrt(a)
     elif op == EXP: return vector_exp(a)
     elif op == LOG: return math.logf(a) if single() else <real>math.log(a)
-    elif op == SIN: return shifted_sine(a, 0) if math.fabs(a) < sine_reach() else <real>math.sin(a)
-    elif op == COS: return shifted_sine(a, 0.5) if math.fabs(a) < sine_reach() else <real>math.cos(a)
+    elif op == SIN: return one_sine(a, 0)
+    elif op == COS: return one_sine(a, 0.5)
     elif op == TANH: return vector_tanh(a)
     elif op == SIGMOID: return <real>1 / (<real>1 + vector_exp(-a))
     elif op == ADD: return a + pb[0]
@@ -107,27 +112,16 @@ cdef inline void sweep(int op, real* v, const Instruction* step) noexcept nogil:
     apply_to(op, out + i, a + i, b + i, c + i, count - i)
 
 
-cdef inline void sweep_sine(int op, real* values, const Instruction* step) noexcept nogil:
-    cdef real* out = values + step.out
-    cdef const real* a = values + step.a
-    cdef Py_ssize_t i, count = step.count
-    cdef real_bits margins = 0  # its sign bit is set by an argument past the reach
-    for i in range(count):
-        margins |= to_bits(sine_reach()) - to_bits(element(ABS, a + i, a, a))
-        out[i] = shifted_sine(a[i], 0.5 if op == COS else 0)
-    if margins >> (8 * sizeof(real) - 1):
-        sweep(op, values, step)
-
-
 cdef inline Py_ssize_t row_index(real index, Py_ssize_t rows) noexcept nogil:
     return 0 if not index > 0 else (rows - 1 if index >= rows else <Py_ssize_t>index)
 
 
 cdef inline void copy_row(real* out, const real* a, Py_ssize_t count) noexcept nogil:
     """`count` is a multiple of 8."""
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, j
     for i in range(0, count, 8):
-        memcpy(out + i, a + i, 8 * sizeof(real))
+        for j in range(8 // vector_width()):
+            vector_at(out + i)[j] = vector_at(a + i)[j]
 
 
 cdef inline void add_rows(real* out, const real* a, const real* b, const int32_t* indices, Py_ssize_t count,
@@ -203,7 +197,7 @@ cdef void move(const Workspace* space, const Instruction* step) noexcept nogil:
                     out[(lane + row) * inner + i] = a[i * lanes + lane + row]
 
 
-cdef void vector_instruction(const Workspace* space, const Instruction* step) noexcept nogil:
+cdef inline void vector_instruction(const Workspace* space, const Instruction* step) noexcept nogil:
     cdef real* v = space.values
     cdef int op = step.op - VECTOR
     cdef Py_ssize_t row
@@ -216,8 +210,8 @@ cdef void vector_instruction(const Workspace* space, const Instruction* step) no
     elif op == SQRT: sweep(SQRT, v, step)
     elif op == EXP: sweep(EXP, v, step)
     elif op == LOG: sweep(LOG, v, step)
-    elif op == SIN: sweep_sine(SIN, v, step)
-    elif op == COS: sweep_sine(COS, v, step)
+    elif op == SIN: sines(v + step.out, v + step.a, 0, step.count)
+    elif op == COS: sines(v + step.out, v + step.a, 0.5, step.count)
     elif op == TANH: sweep(TANH, v, step)
     elif op == SIGMOID: sweep(SIGMOID, v, step)
     elif op == ADD: sweep(ADD, v, step)
@@ -234,6 +228,8 @@ cdef void vector_instruction(const Workspace* space, const Instruction* step) no
     elif op == MUL_ADD: sweep(MUL_ADD, v, step)
     elif op == MUL_SUB: sweep(MUL_SUB, v, step)
     elif op == SUB_MUL: sweep(SUB_MUL, v, step)
+    elif step.op == TERMS:
+        sweep_terms(v, step.out, step.count, <const Term*>(space.indices + step.b), step.rows)
     elif step.op == PRODUCT or step.op == OUTER:
         product.out, product.a, product.b = v + step.out, v + step.a, v + step.b
         product.start = NULL if step.c < 0 else v + step.c
@@ -254,12 +250,28 @@ cdef void vector_instruction(const Workspace* space, const Instruction* step) no
         move(space, step)
 
 
+cdef const Instruction* execute_vectors(const Workspace* space, const Instruction* step,
+                                        const Instruction* end) noexcept nogil:
+    """Up to the next instruction on a scalar."""
+    while step != end and step.op >= VECTOR:
+        vector_instruction(space, step)
+        step += 1
+    return step
+
+
 cdef void execute(const Workspace* space, Program program) noexcept nogil:
     cdef real* v = space.values
+    cdef const int32_t* indices = space.indices
     cdef const Instruction* step = program.first
     while step != program.end:
-        if step.op < VECTOR:
+        if step.op == SCALAR_TERMS:
+            v[step.out] = scalar_terms(v, v[step.c], <const Term*>(indices + step.b), step.rows)
+        elif step.op == QUOTIENT:
+            v[step.out] = scalar_terms(v, v[step.c], <const Term*>(indices + step.b), step.rows) / v[step.a]
+        elif step.op < SINES:
             v[step.out] = element(step.op, v + step.a, v + step.b, v + step.c)
+        elif step.op == SINES:
+            gathered_sines(v, v + step.a, indices + step.b)
         else:
-            vector_instruction(space, step)
+            step = execute_vectors(space, step, program.end) - 1
         step += 1

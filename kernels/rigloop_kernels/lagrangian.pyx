@@ -110,8 +110,8 @@ cdef class Monomials:
             if self.prismatic[i]:
                 memcpy(sine, angle, count * sizeof(double))
                 continue
-            for t in range(count):
-                sine[t], cosine[t] = shifted_sine(angle[t], 0), shifted_sine(angle[t], 0.5)
+            sines(sine, angle, 0, count)
+            sines(cosine, angle, 0.5, count)
             memcpy(&self.slopes[2 * i, 0], cosine, count * sizeof(double))
             set_product(&self.slopes[2 * i + 1, 0], -1, sine, &self.speeds[self.n, 0], count)
         for k in range(1, self.factors.shape[0]):

@@ -1,4 +1,4 @@
-# Branch-free exp, tanh, sin and cos, which the compiler can vectorise.
+# Branch-free exp and tanh, which the compiler can vectorise.
 # The including module defines `real` (float or double) and `real_bits` (the unsigned integer of its size).
 # Every literal is cast: Cython writes them as doubles, which would halve float32's vector width.
 
@@ -36,8 +36,13 @@ cdef inline real from_bits(real_bits bits) noexcept nogil:
     return x
 
 
+cdef real OPAQUE_ONE = 1
+
+
 cdef inline real clamp(real x, real low, real high) noexcept nogil:
-    """NaN passes through."""
+    """NaN passes through. Limits that the compiler knew would become branches, and those become blends."""
+    low *= OPAQUE_ONE
+    high *= OPAQUE_ONE
     x = low if x < low else x
     return high if x > high else x
 
@@ -69,7 +74,8 @@ cdef inline real vector_exp(real x) noexcept nogil:
     x = clamp(x, -104, 89) if single() else clamp(x, -746, 710)
     cdef real k = nearest(x * <real>1.4426950408889634)
     cdef real half = nearest(k * <real>0.5)  # two factors reach the subnormals and infinity
-    return (reduced_expm1(x, k) + <real>1) * power_of_two(half) * power_of_two(k - half)
+    cdef real scale = power_of_two(half)
+    return (scale * reduced_expm1(x, k) + scale) * power_of_two(k - half)
 
 
 cdef inline real moderate_exp(real x) noexcept nogil:
@@ -87,34 +93,3 @@ cdef inline real vector_tanh(real x) noexcept nogil:
     cdef real scale = power_of_two(k)
     cdef real e = scale * reduced_expm1(x, k) + (scale - <real>1)
     return e / (e + <real>2)
-
-
-cdef inline real sine_reach() noexcept nogil:
-    """The largest argument that `shifted_sine` reduces exactly."""
-    return <real>4e3 if single() else <real>1e6
-
-
-cdef inline real shifted_sine(real x, real half_turns) noexcept nogil:
-    """sin(x + half_turns pi), for half_turns 0 or 0.5."""
-    cdef real turns = x * <real>0.3183098861837907
-    cdef real shifted = turns + half_turns + rounder() if half_turns else turns + rounder()
-    cdef real k = (shifted - rounder()) - half_turns
-    cdef real r, s, s2, p
-    if single():
-        r = ((x - k * <real>3.140625) - k * <real>9.67502593994140625e-4) - k * <real>1.509957990978376e-7
-    else:
-        r = ((x - k * <real>3.1415926534682512) - k * <real>1.2154201012607932e-10
-             ) - k * <real>4.044532497591901e-21
-    s = r * r
-    s2 = s * s
-    # Chebyshev fits of (sin(r) / r - 1) / s, for r within a quarter turn.
-    if single():
-        p = (<real>-0.166666667 + s * <real>0.00833333277) + s2 * (
-            (<real>-0.00019841086 + s * <real>2.75364224e-06) + s2 * <real>-2.4079237e-08)
-    else:
-        p = ((<real>-0.16666666666666666 + s * <real>0.0083333333333333159)
-             + s2 * (<real>-0.00019841269841254885 + s * <real>2.7557319219139183e-06)
-             + s2 * s2 * ((<real>-2.505210761393476e-08 + s * <real>1.6058977114074673e-10)
-                          + s2 * (<real>-7.6439639659253538e-13 + s * <real>2.7313658674939845e-15)))
-    # An odd number of half turns flips the sign.
-    return from_bits(to_bits(r + r * s * p) ^ (to_bits(shifted) << (8 * sizeof(real) - 1)))

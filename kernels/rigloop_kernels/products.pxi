@@ -45,9 +45,11 @@ cdef inline void strip(const Product* p, Py_ssize_t rows, Py_ssize_t column, int
     while row + 4 <= rows:
         tile(p, row, column, 4, vectors)
         row += 4
-    while row < rows:
+    if row + 2 <= rows:
+        tile(p, row, column, 2, vectors)
+        row += 2
+    if row < rows:
         tile(p, row, column, 1, vectors)
-        row += 1
 
 
 cdef void multiply(Product p, Py_ssize_t rows) noexcept nogil:
@@ -91,19 +93,32 @@ cdef inline real dot(const real* a, const real* b, Py_ssize_t count) noexcept no
     return total
 
 
+cdef inline vector dot_lanes(const real* a, const real* b, Py_ssize_t a_stride, Py_ssize_t b_stride,
+                             Py_ssize_t count) noexcept nogil:
+    """In four partial sums, since each addition waits for the one before."""
+    cdef vector sums[4]
+    cdef Py_ssize_t j, k = 0
+    sums[0] = ZERO_VECTOR
+    if count >= 8:
+        sums[1] = sums[2] = sums[3] = ZERO_VECTOR
+        while k + 4 <= count:
+            for j in range(4):
+                sums[j] += vector_at(a + (k + j) * a_stride)[0] * vector_at(b + (k + j) * b_stride)[0]
+            k += 4
+        sums[0] = (sums[0] + sums[1]) + (sums[2] + sums[3])
+    for k in range(k, count):
+        sums[0] += vector_at(a + k * a_stride)[0] * vector_at(b + k * b_stride)[0]
+    return sums[0]
+
+
 cdef inline void multiply_lanes(real* out, const real* a, const real* b, Py_ssize_t rows, Py_ssize_t inner,
                                 Py_ssize_t columns, Py_ssize_t lanes) noexcept nogil:
     """out = a @ b in every lane; `lanes` is a multiple of 8."""
-    cdef Py_ssize_t i, j, k, v, lane, width = vector_width()
-    cdef vector sums[4]
+    cdef Py_ssize_t i, j, lane
     for i in range(rows):
         for j in range(columns):
-            for lane in range(0, lanes, 8):
-                for v in range(8 // width):
-                    sums[v] = ZERO_VECTOR
-                for k in range(inner):
-                    for v in range(8 // width):
-                        sums[v] += (vector_at(a + (i * inner + k) * lanes + lane)[v]
-                                    * vector_at(b + (k * columns + j) * lanes + lane)[v])
-                for v in range(8 // width):
-                    vector_at(out + (i * columns + j) * lanes + lane)[v] = sums[v]
+            lane = 0
+            while lane < lanes:
+                vector_at(out + (i * columns + j) * lanes + lane)[0] = dot_lanes(
+                    a + i * inner * lanes + lane, b + j * lanes + lane, lanes, columns * lanes, inner)
+                lane += vector_width()

@@ -7,9 +7,11 @@ ctypedef uint32_t real_bits
 
 cdef extern from "vectors.h":
     ctypedef float vector "float_vector"
+    ctypedef uint32_t vector_bits "float_vector_bits"
     const vector ZERO_VECTOR "(float_vector){0}"
 
 include "maths.pxi"
 include "products.pxi"
+include "sines.pxi"
 include "interpreter.pxi"
 include "machine.pxi"

@@ -8,7 +8,7 @@ from rigloop_codegen.backends.tape import Tape
 from rigloop_codegen.errors import CheckError, UserError, suggest
 from rigloop_codegen.graph import Graph
 from rigloop_codegen.operations import Array
-from rigloop_kernels.tape64 import RungeKutta
+from rigloop_kernels.tape64 import RungeKutta, are_times
 
 METHODS = ("DOP853", "RK45")
 LANES = 64
@@ -41,7 +41,7 @@ class Solver:
         line. A trajectory takes at most `max_steps` steps beyond one for each time.
         """
         plant, times = self._plant, np.ascontiguousarray(times_s, dtype=np.float64)
-        if times.ndim != 1 or len(times) < 2 or not (np.diff(times) > 0).all() or np.isinf(times).any():
+        if times.ndim != 1 or not are_times(times):
             raise UserError("The times must be two or more finite numbers that increase.")
         if not (rtol >= 0 and atol > 0):
             raise UserError(f"atol must be positive and rtol not negative, not {atol} and {rtol}.")
@@ -52,19 +52,22 @@ class Solver:
                 f"{plant.name} needs a start for {plant.state_names} and inputs of shape {shape}, "
                 f"not shapes {first.shape} and {rows.shape}."
             )
-        batch = np.broadcast_shapes(first.shape[:-1], rows.shape[:-2])
+        batch = first.shape[:-1]
+        if rows.ndim > 2:
+            batch = np.broadcast_shapes(batch, rows.shape[:-2])
+            rows = np.broadcast_to(rows, (*batch, *shape))
         states = np.empty((*batch, len(times), first.shape[-1]))
         states[..., 0, :] = first
         flat = states.reshape(-1, *states.shape[-2:])
-        rows = np.broadcast_to(rows, (*batch, *shape)).reshape(len(flat), *shape)
+        rows = rows.reshape(len(flat) if rows.ndim > 2 else 1, *shape)
         kernel = self._kernel(LANES if len(flat) >= FEWEST_FOR_LANES else 1)
-        reached_s = kernel.solve(times, rows, flat, interpolate, rtol, atol, max_steps)
-        if reached_s.min(initial=np.inf) < times[-1]:
-            which = f" (trajectory {reached_s.argmin()})" if batch else ""
+        worst, reached_s = kernel.solve(times, rows, flat, interpolate, rtol, atol, max_steps)
+        if reached_s < times[-1]:
+            which = f" (trajectory {worst})" if batch else ""
             raise CheckError(
-                f"{plant.name} diverges at {reached_s.min():.6g} s{which}, or is too stiff there for "
+                f"{plant.name} diverges at {reached_s:.6g} s{which}, or is too stiff there for "
                 f"{max_steps:,} steps. Check its equations and inputs, or raise max_steps.",
-                {"time_s": float(reached_s.min())},
+                {"time_s": reached_s},
             )
         return states
 

@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterable
 import numpy as np
 
 from rigloop_codegen import ops
+from rigloop_codegen.backends.tape.fuse import Fusion, Term
 from rigloop_codegen.backends.tape.lower import Lowering, Stage
+from rigloop_codegen.backends.tape.scalars import SINES_AT_ONCE, Program, overlapped, sine_groups
 from rigloop_codegen.errors import UserError
 from rigloop_codegen.graph import Graph, in_order, rewrite
 from rigloop_codegen.node import Node
@@ -17,7 +19,6 @@ from rigloop_kernels.tape64 import Opcode
 MAX_WORKSPACE_VALUES = 2**29
 ALIGNMENT = 8  # values; a whole number of vectors in every build
 OPCODES = {code.name.lower(): int(code) for code in Opcode}
-Program = list[tuple[int, ...]]
 
 
 def _padded(count: int) -> int:
@@ -39,6 +40,7 @@ class Assembly:
         self._commit: Program = []
         self._offsets: dict[Node, int] = {}
         self._spread: dict[Node, int] = {}
+        self._numbers: dict[tuple[float, ...], int] = {}
         self._free: dict[int, list[int]] = defaultdict(list)
         self.indices: list[int] = []
         self.constants: list[tuple[int, Array]] = []
@@ -64,6 +66,7 @@ class Assembly:
             for name, node in outputs.items()
         }
         self._update_states(updates)
+        self._programs[Stage.STEP] = self._with_sines_at_once(self._programs[Stage.STEP])
         if self.size > MAX_WORKSPACE_VALUES:
             raise UserError(f"The graph needs {self.size:,} values; the limit is {MAX_WORKSPACE_VALUES:,}.")
 
@@ -76,6 +79,12 @@ class Assembly:
         offset = self.size if count == 1 else _padded(self.size)
         self.size = offset + count
         return offset
+
+    def _constant(self, *values: float) -> int:
+        if values not in self._numbers:
+            self._numbers[values] = self._reserve(len(values))
+            self.constants.append((self._numbers[values], np.array(values)))
+        return self._numbers[values]
 
     def _place(self, leaves: Iterable[Node]) -> int:
         self.size = start = _padded(self.size)
@@ -101,14 +110,12 @@ class Assembly:
             for placeholder, value in totals.items()
         }
         roots = [node for placeholder, args in reads.items() for node in (*args, placeholder)] + results
-        nodes = in_order(roots)
+        nodes = overlapped(in_order(roots), reads) if self._lanes == 1 else in_order(roots)
         uses = Counter([arg for node in nodes for arg in reads.get(node, node.args)] + results)
-        fused = {node: product for node in nodes if (product := self._fusable(node, uses)) is not None}
-        sparse = {node: pair for node in nodes if (pair := self._sparse_factors(node, uses))}
-        absorbed = {*fused.values(), *(n for node, pair in sparse.items() for n in (node.args[0], pair[1]))}
+        self._fusion = fusion = Fusion(nodes, uses, lowering)
         owners: dict[Node, Node] = {}  # the step value whose place each node lies in
         for node in nodes:
-            if node in absorbed or node in self._offsets:
+            if node in fusion.absorbed or node in self._offsets:
                 continue
             program, width = self._programs[lowering.stage(node)], lowering.width(node)
             if node.op is Op.GATHER and _is_run(node.data):
@@ -125,11 +132,16 @@ class Assembly:
                 self._offsets[node] = self._reserve(node.size * width)
             if node in totals:
                 self._total(self._offsets[node], totals[node])
-            elif node in fused:
-                operands = (*fused[node].args, *(arg for arg in node.args if arg is not fused[node]))
-                self._multiply_add(program, node, fused[node], operands[2])
-            elif node in sparse:
-                weights, gathered = sparse[node]
+            elif node in fusion.terms:
+                operands = tuple(factor for term in fusion.terms[node] for factor in term.factors)
+                operands += node.args[1:] if node.op is Op.DIV else ()
+                self._sum(program, node, fusion.terms[node])
+            elif node in fusion.products:
+                product = fusion.products[node]
+                operands = (*product.args, *(arg for arg in node.args if arg is not product))
+                self._multiply_add(program, node, product, operands[2])
+            elif node in fusion.sparse:
+                weights, gathered = fusion.sparse[node]
                 operands = (weights, gathered.args[0])
                 self._sparse_product(program, node, weights, gathered)
             else:
@@ -139,26 +151,36 @@ class Assembly:
                 if not uses[owner]:
                     self._free[owner.size].append(self._offsets[owner])
 
-    def _fusable(self, node: Node, uses: Counter[Node]) -> Node | None:
-        """The product that this sum can compute in the same instruction."""
-        lowering = self._lowering
-        for arg in reversed(node.args) if node.op in (Op.ADD, Op.SUB) else ():
-            if uses[arg] == 1 and lowering.stage(arg) is lowering.stage(node):
-                matrix = arg.op is Op.MATMUL and node.op is Op.ADD and lowering.width(arg.args[0]) == 1
-                if matrix or arg.op is Op.MUL:
-                    return arg
-        return None
+    def _sum(self, program: Program, node: Node, terms: list[Term]) -> None:
+        out, width = self._offsets[node], self._lowering.width(node)
+        name, start = "terms", 0
+        if width == 1:
+            name, start = "scalar_terms", self._constant(-0.0)  # which changes no sum, not even a zero
+            addend = next((t for t in terms[:2] if t.sign > 0 and len(t.factors) == 1), None)
+            if addend is not None and len(terms) > 1:
+                start = self._offsets[addend.factors[0]]
+                terms = [term for term in terms if term is not addend]
+        table = []
+        for sign, (a, *others) in terms:
+            is_weighted = all(map(self._fusion.is_weight, others))
+            b = self._offset(others[0], 1 if is_weighted else width) if others else self._constant(1)
+            table += [self._offset(a, width), b, self._constant(sign), is_weighted]
+        name, divisor = ("quotient", self._offsets[node.args[1]]) if node.op is Op.DIV else (name, 0)
+        _emit(program, name, out, divisor, node.size * width, len(self.indices), start, len(terms))
+        self.indices += table
 
-    def _sparse_factors(self, node: Node, uses: Counter[Node]) -> tuple[Node, Node] | None:
-        """w and x[j] of scatter(w * x[j]), which one instruction computes."""
-        stage = self._lowering.stage
-        if node.op is Op.SCATTER and self._lowering.width(node) > 1:
-            product = node.args[0]
-            pairs = (product.args, product.args[::-1]) if product.op is Op.MUL and uses[product] == 1 else ()
-            for weights, gathered in pairs:
-                if gathered.op is Op.GATHER and uses[gathered] == 1 and stage(gathered) is stage(node):
-                    return weights, gathered
-        return None
+    def _with_sines_at_once(self, program: Program) -> Program:
+        joined: Program = []
+        for group in sine_groups(program):
+            if len(group) == 1:
+                joined += group
+                continue
+            padded = group + group[-1:] * (ALIGNMENT - len(group))
+            half_turns = [0.5 * (code == OPCODES["cos"]) for code, *_ in padded]
+            _, outs, operands, *_ = zip(*padded[:SINES_AT_ONCE], strict=True)
+            _emit(joined, "sines", 0, self._constant(*half_turns), SINES_AT_ONCE, len(self.indices))
+            self.indices += [*operands, *outs]
+        return joined
 
     def _sparse_product(self, program: Program, node: Node, weights: Node, gathered: Node) -> None:
         out, lanes, source = self._offsets[node], self._lanes, self._offsets[gathered.args[0]]
