@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from rigloop.plants import PlantSource
 
 AUTO_BUDGET_S = 60.0
-SEARCH_SHARE = 0.85  # of the budget; the rest starts the workers, and scores the result
+SEARCH_SHARE = 0.72  # of the budget; the rest starts the workers, and scores the result
 PARALLEL_BUDGET_S = 8.0  # below this, starting workers costs more than they give
 VERIFIED_ROWS = 300
 
