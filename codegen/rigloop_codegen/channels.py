@@ -44,6 +44,10 @@ class Channel:
         """Of a reading. Rounding is uniform over a count, and so has the variance quantum^2 / 12."""
         return math.hypot(self.noise, self.quantum / math.sqrt(12))
 
+    def noise_within(self, deviation: float) -> float:
+        """The noise that, with the rounding, gives readings this deviation."""
+        return math.sqrt(max(deviation**2 - self.quantum**2 / 12, 0))
+
     def __str__(self) -> str:
         return f"{self.name} [{self.unit}]" if self.unit else self.name
 

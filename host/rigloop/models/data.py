@@ -54,6 +54,10 @@ class Scale:
         scaled: Values = (values - self.mean) * self.gain
         return scaled
 
+    def mean_square(self, errors: Array) -> float:
+        """In the channels' variances."""
+        return float(np.mean(np.square(errors * self.gain)))
+
     def undo(self, values: Node) -> Node:
         return values * self.deviation + self.mean
 

@@ -220,10 +220,13 @@ def _with_logged_noise(task: Task, source: Designable, settings: Settings) -> Ta
     logged = {own.name: (own, noise) for own, noise in zip(source.model.outputs, source.noise, strict=False)}
     sensors = []
     for sensor in task.sensors:
-        own, noise = logged.get(settings.channels.get(sensor.name, sensor.name), (sensor, 0.0))
-        variance = (noise * match(own, "The model", sensor, "the rig").gain) ** 2 - sensor.quantum**2 / 12
-        is_kept = sensor.name in settings.noise or variance <= sensor.noise**2
-        sensors.append(sensor if is_kept else replace(sensor, noise=variance**0.5))
+        name = settings.channels.get(sensor.name, sensor.name)
+        if name in logged and sensor.name not in settings.noise:
+            own, deviation = logged[name]
+            noise = sensor.noise_within(deviation * match(own, "The model", sensor, "the rig").gain)
+            sensors.append(replace(sensor, noise=max(noise, sensor.noise)))
+        else:
+            sensors.append(sensor)
     return replace(task, sensors=tuple(sensors))
 
 

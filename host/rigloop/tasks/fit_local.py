@@ -93,7 +93,7 @@ class LocalRival:
         if not (self._has_feedback and system.kind in LINEAR):
             return False
         theirs, ours = (self._data.whole_runs(each)[1] for each in (system, self.result()[0]))
-        return bool(np.mean(np.square((theirs - ours) * self._data.output_scale.gain)) > BIAS)
+        return self._data.output_scale.mean_square(theirs - ours) > BIAS
 
     def beside(self, system: System, scored: Scored, tournament: Tournament) -> System:
         """The winner, with the local model for `design` if that is as good, or the only consistent one.

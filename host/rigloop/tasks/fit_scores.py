@@ -90,8 +90,7 @@ def assessed(system: System, tournament: Tournament, best: Candidate) -> tuple[S
     data = tournament.data
     scored = held_out(tournament, best)
     measured, errors = data.whole_runs(system)
-    ratio = np.mean(np.square(errors * data.output_scale.gain))
-    ratio /= np.mean(np.square(best.errors * data.output_scale.gain)) + 1e-12
+    ratio = data.output_scale.mean_square(errors) / (data.output_scale.mean_square(best.errors) + 1e-12)
     if OPTIMISM < ratio < np.inf:
         rows = "the log itself, which goes worse than its held-out blocks"
         scored = Scored("free run", rows, measured, errors, np.empty(0, int))

@@ -114,13 +114,14 @@ class Roads:
     def _firmware(self, task: Task) -> Swappable:
         """The largest that fits. Only a run on the emulator shows its stack."""
         board = board_of(self.rig, self.port)
-        *larger, smallest = firmwares_for(task, board)
-        for firmware in larger:
+        firmwares = firmwares_for(task, board)
+        if board.family != "avr":
+            return firmwares[0]
+        for firmware in firmwares[:-1]:
             with suppress(CheckError):
-                if board.family == "avr":
-                    check_board(self.rig, firmware.system())
+                check_board(self.rig, firmware.system())
                 return firmware
-        return smallest
+        return firmwares[-1]
 
     def _from_controller(self, controller: System) -> Outcome:
         task = self.task.sensing(modelled_sensors(self.task))

@@ -47,9 +47,7 @@ class Contact:
 def with_noise(task: Task, deviations: Iterable[float]) -> Task:
     """`deviations` are of the readings, and so include their rounding."""
     pairs = zip(task.sensors, deviations, strict=True)
-    return replace(
-        task, sensors=tuple(replace(s, noise=max(d**2 - s.quantum**2 / 12, 0) ** 0.5) for s, d in pairs)
-    )
+    return replace(task, sensors=tuple(replace(s, noise=s.noise_within(d)) for s, d in pairs))
 
 
 class Pulser:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
 
 from rigloop.control.lqg.search import load_on
-from rigloop.loop.envelope import breaches
+from rigloop.loop.envelope import judge_run
 from rigloop.loop.task import ranges
 from rigloop.models.noise import noise_of
 from rigloop.tuning.session import LimitError, Session
@@ -93,9 +93,7 @@ def _breach(session: Session, ticks: int) -> str:
     task = session.task
     log = session.logs[-1].take(slice(-ticks, None))
     step_s = (session.device.controller and session.device.controller.dt_s) or task.tick_s
-    runs = {name: values[None] for name, values in log.channels.items()}
-    found = breaches(task, runs, log.time_s, step_s, are_readings=True)
-    return next((cause for cause, excess in found.items() if excess.any()), "")
+    return judge_run(task, {"time": log.time_s, **log.channels}, {}, step_s, np.inf)[0]
 
 
 class _Phase:

@@ -14,9 +14,9 @@ HELD_OUT_SHARE = 0.3
 MOST_ROWS = 6000  # of each recording
 SPARE_DELAY = 8  # rows by which a first estimate of the dead time may be too long
 HORIZON_GROWTH = 2.0  # an unstable plant is predicted for as long as an error grows by e to this power
+SURE_GROWTH = 5.0  # the same over the whole log, beyond which no open loop can have given it
 USEFUL = 0.8  # of the squared error of a guess
 DRIFT = 0.25  # of the variance, beyond which a free run of an integrating plant has lost the log
-SURE_GROWTH = 5.0  # the same over the whole log, beyond which no open loop can have given it
 
 
 @dataclass(frozen=True)

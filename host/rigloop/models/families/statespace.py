@@ -179,7 +179,7 @@ def _refined_linear(graph: Graph, data: Data, settings: Settings, effort: Effort
     """Short runs reward a mode that never dies, since their fitted starts can aim it. Whole runs do not."""
 
     def whole_loss(system: System) -> float:
-        return float(np.mean(np.square(data.whole_runs(system)[1] * data.output_scale.gain)))
+        return data.output_scale.mean_square(data.whole_runs(system)[1])
 
     short, short_loss = _refined(graph, "ss", data, settings, effort)
     if settings.integrate or not (data.is_smooth and _is_long(data)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from rigloop.models.data import FOLDS, Data
 from rigloop.models.ensemble import median_of
-from rigloop.models.families import FAMILIES
+from rigloop.models.families import LINEAR
 from rigloop.models.families.statespace import integrates
 from rigloop.models.search.candidate import Candidate, Recipe
 from rigloop.models.search.workers import Job, Workers
@@ -92,7 +92,7 @@ class Tournament:
     def add_ensembles(self) -> None:
         """Enters the median of the best few nonlinear candidates. A warm-up treats those that feed their
         outputs back differently, so they have an ensemble of their own."""
-        ranking = [c for c in self.ranking() if c.is_bounded and not FAMILIES[c.recipe.kind].is_linear]
+        ranking = [c for c in self.ranking() if c.is_bounded and c.recipe.kind not in LINEAR]
         ranking = [c for c in ranking if not c.systems[0].equations]  # a median of them has none
         count, ratio = SHORT_PEERS if self.is_short else PEERS
         for feeds_back in (False, True):
